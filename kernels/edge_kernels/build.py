@@ -1,0 +1,68 @@
+"""Builds the plugin library with CMake, from the sources in this package."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from edge_kernels.plugin_names import LIBRARY
+
+PLUGIN_SOURCES = Path(__file__).parent / "plugins"
+HEADER_FOLDERS = (
+    "/usr/include/aarch64-linux-gnu",  # JetPack
+    "/usr/include/x86_64-linux-gnu",
+    "/usr/include",
+    "/usr/local/include",
+    "/opt/tensorrt/include",
+)
+
+
+class BuildError(RuntimeError):
+    pass
+
+
+def find_headers(root: Path | None) -> Path:
+    """The folder with TensorRT's headers: under `root`, or else where JetPack and NVIDIA's packages put them."""
+    folders = [root / "include", root] if root else list(map(Path, HEADER_FOLDERS))
+    for folder in folders:
+        if (folder / "NvInferVersion.h").is_file():
+            return folder.absolute()
+    raise BuildError(
+        f"TensorRT's headers are not in {', '.join(map(str, folders))}. pip's TensorRT has none: install "
+        "libnvinfer-headers-dev, or give --tensorrt-root a checkout of github.com/NVIDIA/TensorRT at your release"
+    )
+
+
+def header_major(headers: Path) -> int:
+    defines = dict(
+        words[1:3]
+        for words in map(str.split, (headers / "NvInferVersion.h").read_text().splitlines())
+        if len(words) >= 3 and words[0] == "#define"
+    )
+    major = defines.get("NV_TENSORRT_MAJOR", "")
+    major = defines.get(major, major)  # later releases name another macro
+    if not major.isdecimal():
+        raise BuildError(f"{headers / 'NvInferVersion.h'} gives no TensorRT version")
+    return int(major)
+
+
+def find_nvcc() -> str | None:
+    """JetPack leaves the toolkit off PATH."""
+    return shutil.which(os.environ.get("CUDACXX", "nvcc")) or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def build_library(headers: Path, architectures: list[int]) -> bytes:
+    """For the given GPUs (87 is Orin), or with none given, for all."""
+    cmake, nvcc = shutil.which("cmake"), find_nvcc()
+    if not cmake or not nvcc:
+        raise BuildError(f"building the plugins needs {'the CUDA toolkit (nvcc)' if cmake else 'CMake 3.22 or later'}")
+    options = [f"-DTENSORRT_ROOT={headers}", f"-DCMAKE_CUDA_COMPILER={nvcc}"]
+    if architectures:
+        options.append(f"-DCMAKE_CUDA_ARCHITECTURES={';'.join(map(str, architectures))}")
+    with tempfile.TemporaryDirectory() as folder:
+        for arguments in (["-S", str(PLUGIN_SOURCES), "-B", folder, *options], ["--build", folder]):
+            done = subprocess.run([cmake, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            if done.returncode:
+                raise BuildError(f"CMake failed:\n{done.stdout[-3000:]}")
+        return Path(folder, LIBRARY).read_bytes()

@@ -1,0 +1,51 @@
+"""What a network's raw outputs mean: the boundary at which decode and NMS attach."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Coding = Literal["free", "yolov3", "yolov5"]
+CODINGS: tuple[Coding, ...] = get_args(Coding)
+
+MAX_LEVELS = 4
+MAX_ANCHORS = 4
+MAX_DETECTIONS = 300
+FREE_PRIOR = 4.0  # an anchor-free level's prior box, in strides
+MAX_EXPONENT = 8.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """One (batch, anchors * (5 + classes), rows, columns) map per stride.
+
+    Each anchor's channels are x, y, width, height, objectness, then the classes. In cell (i, j), with σ the sigmoid:
+
+    | coding | centre / stride   | size               | score                    |
+    |--------|-------------------|--------------------|--------------------------|
+    | free   | i + 0.5 + x       | exp(w) * 4 strides | σ(object) * max softmax  |
+    | yolov3 | i + σ(x)          | exp(w) * anchor    | σ(object) * max σ(class) |
+    | yolov5 | i + 2σ(x) - 0.5   | (2σ(w))² * anchor  | σ(object) * max σ(class) |
+    """
+
+    coding: Coding
+    strides: tuple[int, ...]
+    anchors: tuple[tuple[tuple[float, float], ...], ...] = ()  # per level, (width, height) in network pixels
+
+    def __post_init__(self) -> None:
+        if self.coding not in CODINGS:
+            raise ValueError(f"unknown box coding {self.coding!r}")
+        if not 1 <= len(self.strides) <= MAX_LEVELS or min(self.strides) < 1:
+            raise ValueError(f"a head has 1 to {MAX_LEVELS} positive strides")
+        if len(self.anchors) != (0 if self.coding == "free" else len(self.strides)):
+            raise ValueError("an anchor-based head has anchors for each stride, and an anchor-free one has none")
+        if any(len(level) != len(self.anchors[0]) or not 1 <= len(level) <= MAX_ANCHORS for level in self.anchors):
+            raise ValueError(f"every stride has the same number of anchors, from 1 to {MAX_ANCHORS}")
+
+    @property
+    def priors(self) -> tuple[tuple[tuple[float, float], ...], ...]:
+        """The box sizes that each level's outputs scale."""
+        return self.anchors or tuple(((FREE_PRIOR * stride, FREE_PRIOR * stride),) for stride in self.strides)
+
+    def shapes(self, classes: int, width: int, height: int) -> list[tuple[int, int, int]]:
+        """(channels, rows, columns) of each level's map."""
+        channels = len(self.priors[0]) * (5 + classes)
+        return [(channels, height // stride, width // stride) for stride in self.strides]
