@@ -1,0 +1,52 @@
+"""The `edge-sdk` command. Each command imports its heavy parts only when it runs."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+import cv2
+
+from edge_sdk.cli import bench, build_plugins, detect, doctor, evaluate, export, info, train
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.progress import stderr
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EdgeSdkError as error:
+            raise click.ClickException(str(error)) from error
+
+
+class _StderrHandler(logging.Handler):
+    """Prints through the console that draws progress bars, so that the two do not garble each other."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="mask-edge-sdk")
+@click.option("-v", "--verbose", is_flag=True, help="Log in detail, TensorRT's own messages included.")
+def cli(verbose: bool) -> None:
+    """Train a face-mask detector, export it for edge devices, and run it."""
+    for package in ("edge_sdk", "edge_export"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_StderrHandler()], False
+        logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    if not verbose:  # the decoders' own complaints come with one of ours
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        if hasattr(cv2.utils, "logging"):
+            cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+for module in (train, export, evaluate, detect, bench, info, doctor, build_plugins):
+    cli.add_command(module.command)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    cli(prog_name="edge-sdk")

@@ -1,0 +1,90 @@
+"""Options and output that the commands share."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from edge_kernels.geometry import Size
+
+from edge_sdk.errors import EdgeSdkError, install_hint
+from edge_sdk.runtime.backend import Model
+from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.runtime.devices import DEVICE_NAME
+from edge_sdk.shipped import SHIPPED_BUNDLE
+
+PATH = click.Path(path_type=Path)
+
+
+class Number(click.FloatRange):
+    """Unlike click's own range, it refuses NaN and infinity."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number", param, ctx)
+
+
+def parse_size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Size | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,3})[xX]([1-9]\d{0,3})", text)):
+        raise click.BadParameter(f"write it as WIDTHxHEIGHT, such as 640x384, not {text!r}")
+    return Size(int(match[1]), int(match[2]))
+
+
+def _parse_device(_context: click.Context, _parameter: click.Parameter, text: str) -> str:
+    if not DEVICE_NAME.fullmatch(text):
+        raise click.BadParameter(f"choose auto, cpu, cuda or cuda:N, not {text!r}")
+    return text
+
+
+def _parse_class_map(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    pairs = [[side.strip() for side in pair.split("=")] for text in texts for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise click.BadParameter("write it as NAME=LABEL, such as good=mask,bad=no_mask")
+    return dict(pairs)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on stdout.")
+model_option = click.option("--model", type=PATH, help="A bundle or a checkpoint.  [default: the shipped model]")
+device_option = click.option("--device", default="auto", callback=_parse_device, help="auto, cpu, cuda or cuda:N.")
+threads_option = click.option("--threads", type=click.IntRange(1, 256), help="CPU threads for the network.")
+class_map_option = click.option(
+    "--class-map", multiple=True, callback=_parse_class_map, metavar="NAME=LABEL,...", help="Rename the data's classes."
+)
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Turns a missing package into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EdgeSdkError(f"this needs {error.name}, which is not installed; {install_hint(extra)}") from error
+
+
+def load_model(path: Path | None) -> Model:
+    if path is not None and path.suffix == ".safetensors":
+        with needs("export"):
+            from edge_sdk.networks.checkpoint import Checkpoint
+        return Checkpoint.load(path)
+    return Bundle.load(path or SHIPPED_BUNDLE)
+
+
+def print_json(report: object) -> None:
+    click.echo(json.dumps(report))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Left-aligned columns. Floats get three decimals, and None is a dash."""
+    cells = [
+        [f"{cell:.3f}" if isinstance(cell, float) else "-" if cell is None else str(cell) for cell in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,23 @@
+"""`edge-sdk doctor`."""
+
+import click
+
+from edge_sdk.cli import common
+from edge_sdk.runtime.diagnosis import diagnose
+
+
+@click.command("doctor")
+@common.json_option
+def command(as_json: bool) -> None:
+    """Check what is installed, and say how to mend what does not fit. Exits 1 if there is a problem."""
+    findings = diagnose()
+    healthy = all(finding.status != "problem" for finding in findings)
+    if as_json:
+        common.print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
+    else:
+        rows = []
+        for name, status, detail, fix in findings:
+            rows += [(status, name, detail), *([("", "", f"-> {fix}")] if fix else [])]
+        common.print_table(rows)
+    if not healthy:
+        raise SystemExit(1)

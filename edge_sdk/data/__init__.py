@@ -1,0 +1,1 @@
+"""Labelled images in Pascal VOC, YOLO and COCO form."""

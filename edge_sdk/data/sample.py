@@ -1,0 +1,53 @@
+"""One labelled image."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from edge_kernels.reference import Floats, Pixels
+from numpy.typing import NDArray
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.images import read_image
+
+
+class Box(NamedTuple):
+    name: str
+    xyxy: tuple[float, float, float, float]
+    crowd: bool = False  # COCO's `iscrowd`: a region that counts neither for nor against a detector
+
+
+def checked_box(name: str, x1: float, y1: float, x2: float, y2: float, crowd: bool = False) -> Box:
+    if not name:
+        raise ValueError("the box has no class name")
+    if not all(map(math.isfinite, (x1, y1, x2, y2))) or x2 <= x1 or y2 <= y1:
+        raise ValueError(f"the box ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) has no area")
+    return Box(name, (x1, y1, x2, y2), crowd)
+
+
+class Truth(NamedTuple):
+    xyxy: Floats
+    class_ids: NDArray[np.int64]
+    crowd: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    boxes: tuple[Box, ...] = ()
+    relative: bool = False  # whether boxes are in fractions of the upright image, or in its pixels
+
+    def load(self, classes: Sequence[str]) -> tuple[Pixels, Truth]:
+        """The upright image, and its boxes in pixels, clipped to it."""
+        image = read_image(self.path)
+        height, width = image.shape[:2]
+        limits = np.array([width, height] * 2, np.float32)
+        xyxy = np.array([box.xyxy for box in self.boxes], np.float32).reshape(-1, 4)
+        xyxy = np.clip(xyxy * limits if self.relative else xyxy, 0, limits)
+        if (xyxy[:, 2:] <= xyxy[:, :2]).any():
+            raise EdgeSdkError(f"{self.path} is {width}x{height}, and one of its boxes lies wholly outside it")
+        class_ids = np.array([classes.index(box.name) for box in self.boxes], np.int64)
+        return image, Truth(xyxy, class_ids, np.array([box.crowd for box in self.boxes], bool))

@@ -1,0 +1,14 @@
+"""The errors that the SDK raises."""
+
+
+class EdgeSdkError(Exception):
+    """Anything that a user's file, argument or machine can cause. The message names the cause."""
+
+
+class InferenceError(EdgeSdkError):
+    """The network or its device failed on a valid frame, so nothing is known about the scene."""
+
+
+def install_hint(extra: str) -> str:
+    """How to add an extra. It names the checkout, since the name on PyPI is not this project's."""
+    return f'in the edge-sdk checkout, run: pip install ".[{extra}]"'

@@ -1,0 +1,1 @@
+"""Accuracy, by the COCO protocol, of exactly what a kiosk runs."""

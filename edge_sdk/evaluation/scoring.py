@@ -1,0 +1,115 @@
+"""Runs a model over labelled images, and scores it with pycocotools."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from edge_sdk.data.dataset import require_classes
+from edge_sdk.data.sample import Sample, Truth
+from edge_sdk.detections import Detections
+from edge_sdk.evaluation.matches import ClassMatches
+from edge_sdk.progress import track
+from edge_sdk.runtime.backend import Model
+from edge_sdk.runtime.detector import Detector
+
+LEAST_SCORE = 0.01  # AP needs the detections below the deployed threshold too
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    backend: str
+    images: int
+    conf: float
+    precision: dict[str, np.ndarray]  # by class with true boxes: COCO's (IoU thresholds, recalls) table
+    matches: dict[str, ClassMatches]  # by every class of the model
+
+    @property
+    def map50(self) -> float:
+        return float(np.mean([table[0] for table in self.precision.values()]))
+
+    def to_json(self) -> dict[str, Any]:
+        """`precision` and `recall` are at the deployed threshold `conf`. A figure with nothing to divide is null."""
+        counts = {
+            name: np.array([(m.hits & (m.scores > self.conf)).sum(), (m.scores > self.conf).sum(), m.truths.sum()])
+            for name, m in self.matches.items()
+        }
+        return {
+            "map50": self.map50,
+            "map50_95": float(np.mean(list(self.precision.values()))),
+            **_rates(*sum(counts.values(), np.zeros(3, int)).tolist()),
+            "conf": self.conf,
+            "images": self.images,
+            "backend": self.backend,
+            "classes": {
+                name: {"ap50": float(table[0].mean()), "ap50_95": float(table.mean()), **_rates(*counts[name].tolist())}
+                for name, table in self.precision.items()
+            },
+        }
+
+
+def _rates(hits: int, detections: int, truths: int) -> dict[str, float | None]:
+    return {"precision": hits / detections if detections else None, "recall": hits / truths, "boxes": truths}
+
+
+def evaluate(model: Model, samples: Sequence[Sample], device: str = "cpu") -> Evaluation:
+    spec = model.spec
+    require_classes(samples, spec.classes)
+    truths, found = [], []
+    with Detector(model, device=device, conf=min(LEAST_SCORE, spec.conf)) as detector:
+        for sample in track(samples, "Evaluating"):
+            image, truth = sample.load(spec.classes)
+            truths.append(truth)
+            found.append(detector(image))
+        return score(truths, found, spec.conf, detector.backend)
+
+
+def score(truths: Sequence[Truth], found: Sequence[Detections], conf: float, backend: str) -> Evaluation:
+    classes, images = found[0].classes, len(truths)
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = COCOeval(
+            _coco([(truth.xyxy, truth.class_ids, truth.crowd) for truth in truths], "iscrowd", len(classes)),
+            _coco([(faces.xyxy, faces.class_ids, faces.scores) for faces in found], "score", len(classes)),
+            "bbox",
+        )
+        coco.params.areaRng, coco.params.maxDets = coco.params.areaRng[:1], coco.params.maxDets[-1:]
+        coco.evaluate()
+        coco.accumulate()
+    matches = {name: _matches(coco.evalImgs[k * images : (k + 1) * images]) for k, name in enumerate(classes)}
+    tables = coco.eval["precision"][..., 0, 0]
+    precision = {name: tables[..., k] for k, name in enumerate(classes) if matches[name].truths.any()}
+    return Evaluation(backend, images, conf, precision, matches)
+
+
+def _coco(images: list[tuple[np.ndarray, np.ndarray, np.ndarray]], key: str, classes: int) -> COCO:
+    annotations: list[dict[str, Any]] = []
+    for image, columns in enumerate(images):
+        for (x1, y1, x2, y2), category, value in zip(*(column.tolist() for column in columns), strict=True):
+            box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), key: value}
+            annotations.append({"id": len(annotations) + 1, "image_id": image, "category_id": category, **box})
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image} for image in range(len(images))],
+        "categories": [{"id": category} for category in range(classes)],
+        "annotations": annotations,
+    }
+    coco.createIndex()
+    return coco
+
+
+def _matches(results: list[dict[str, Any] | None]) -> ClassMatches:
+    truths = np.zeros(len(results), np.int64)
+    rows = [np.zeros((3, 0))]
+    for image, result in enumerate(results):
+        if result:
+            truths[image] = np.count_nonzero(result["gtIgnore"] == 0)
+            row = np.array([[image] * len(result["dtScores"]), result["dtScores"], result["dtMatches"][0] > 0])
+            rows.append(row[:, result["dtIgnore"][0] == 0])
+    table = np.concatenate(rows, axis=1)
+    images, scores, hits = table[:, np.argsort(-table[1], kind="stable")]
+    return ClassMatches(images.astype(np.int64), scores, hits > 0, truths)

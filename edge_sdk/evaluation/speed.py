@@ -1,0 +1,60 @@
+"""Times a detector from frame to boxes."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from edge_kernels.geometry import Size
+from edge_kernels.reference import Pixels
+
+from edge_sdk.runtime import self_test
+from edge_sdk.runtime.backend import Model
+from edge_sdk.runtime.detector import Detector
+
+CAMERA = Size(1280, 720)
+_WARM_UP, _STAGE_RUNS = 10, 50
+
+
+def generated_frames(size: Size = CAMERA) -> list[Pixels]:
+    """Several, so that a frame is not always in the CPU's cache already."""
+    picture = self_test.picture(size)
+    return [np.roll(picture, 16 * step, axis=1) for step in range(8)]
+
+
+def measure(detector: Detector, frames: Sequence[Pixels], runs: int, batch: int = 1) -> dict[str, Any]:
+    """Latency is for one call of `batch` frames. Stages are timed apart from it, on single frames."""
+    stream = cycle(frames)
+    for _ in range(max(_WARM_UP, len(frames) // batch + 1)):  # every size is seen, so no engine is built while timing
+        detector(list(islice(stream, batch)))
+    times, faces = [], 0
+    for _ in range(runs):
+        call = list(islice(stream, batch))
+        start = perf_counter()
+        found = detector(call)
+        times.append(1e3 * (perf_counter() - start))
+        faces += sum(map(len, found))
+    stages = [detector.stages(frame) for frame in islice(stream, min(runs, _STAGE_RUNS))]
+    return {
+        "fps": 1e3 * batch * runs / sum(times),
+        **_percentiles(times),
+        "backend": detector.backend,
+        "batch": batch,
+        "runs": runs,
+        "faces_per_frame": faces / (runs * batch),
+        "stages": {name: _percentiles([run[name] for run in stages]) for name in stages[0]},
+    }
+
+
+def quick_latency(models: Mapping[str, Model]) -> dict[str, float]:
+    """Each model's median milliseconds on the CPU."""
+    frames, medians = generated_frames(), {}
+    for name, model in models.items():
+        with Detector(model, device="cpu") as detector:
+            medians[name] = measure(detector, frames, runs=20)["p50_ms"]
+    return medians
+
+
+def _percentiles(times: Sequence[float]) -> dict[str, float]:
+    return {f"p{rank}_ms": float(np.percentile(times, rank)) for rank in (50, 95, 99)}

@@ -1,0 +1,44 @@
+"""The one way a picture enters the SDK, so that training, calibration and detection see the same pixels."""
+
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+from edge_kernels.reference import Pixels
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import read_file
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+
+
+def read_image(path: Path) -> Pixels:
+    """Decode a file to upright 8-bit BGR."""
+    content = read_file(path)
+    if not content:
+        raise EdgeSdkError(f"{path} is empty")
+    try:
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error as error:
+        raise EdgeSdkError(f"{path} cannot be decoded: {error.err}") from error
+    if image is None:
+        raise EdgeSdkError(f"{path} is not an image, or is damaged")
+    return cast(Pixels, image)
+
+
+def as_bgr(frame: object) -> Pixels:
+    """A grey, BGR or BGRA array as BGR with packed pixels. One that already is comes back uncopied."""
+    if not isinstance(frame, np.ndarray):
+        raise EdgeSdkError(f"a frame is a uint8 array or an image path, not {type(frame).__name__}")
+    if frame.dtype != np.uint8:
+        raise EdgeSdkError(f"a frame holds uint8 from 0 to 255, not {frame.dtype}")
+    if frame.ndim not in (2, 3) or frame.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise EdgeSdkError(f"a frame's shape is (height, width) or (height, width, 1, 3 or 4), not {frame.shape}")
+    if frame.size == 0:
+        raise EdgeSdkError(f"the frame is empty: its shape is {frame.shape}")
+    if frame.shape[2:] != (3,):
+        conversion = cv2.COLOR_BGRA2BGR if frame.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
+        return cast(Pixels, cv2.cvtColor(np.ascontiguousarray(frame), conversion))
+    packed = frame.strides[1:] == (3, 1) and frame.strides[0] >= 3 * frame.shape[1]
+    return frame if packed else frame.copy(order="C")

@@ -1,0 +1,1 @@
+"""The PyTorch networks, and the checkpoints that hold them."""

@@ -1,0 +1,45 @@
+"""A trained network with all that is needed to run or export it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.networks.blocks import Network
+from edge_sdk.networks.executor import open_torch_backend
+from edge_sdk.networks.registry import build_network
+from edge_sdk.networks.tensor_file import read_tensors, write_tensors
+from edge_sdk.runtime.backend import Backend, Options
+from edge_sdk.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`Detector(checkpoint)` runs it through PyTorch."""
+
+    spec: ModelSpec
+    network: Network
+    training: dict[str, Any] = field(default_factory=dict)  # how it was trained
+    int8: dict[str, Any] | None = None  # the quantisation recipe, and the accuracy measured with it
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        tensors, header = read_tensors(path, "checkpoint")
+        try:
+            spec = ModelSpec.from_json(header["model"])
+            network = build_network(spec.arch, len(spec.classes))
+            network.load_state_dict(tensors)
+            return cls(spec, network.eval(), header["training"], header["int8"])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise EdgeSdkError(f"{path} is damaged: it does not describe its own weights ({error})") from error
+
+    def save(self, path: Path) -> None:
+        """Convolution weights are stored in FP16, which halves the file; all else keeps its type."""
+        tensors = {
+            name: value.half() if value.ndim == 4 else value for name, value in self.network.state_dict().items()
+        }
+        description = {"model": self.spec.to_json(), "training": self.training, "int8": self.int8}
+        write_tensors(path, "checkpoint", tensors, description)
+
+    def open(self, options: Options) -> Backend:
+        return open_torch_backend(self.network, options)

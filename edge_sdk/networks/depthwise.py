@@ -1,0 +1,40 @@
+"""A depthwise convolution that trains quickly on a CPU.
+
+oneDNN has no fast kernel for the input gradient of a strided BF16 depthwise convolution, nor for the weight gradient
+of a 5x5 one. Both can be written as forward convolutions, for which it has.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+
+class DepthwiseConv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training and input.is_cpu and self.bias is None and (self.stride[0] > 1 or self.kernel_size[0] > 3):
+            return _Depthwise.apply(input, self.weight.to(input.dtype), self.stride[0])
+        return super().forward(input)
+
+
+class _Depthwise(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.stride = stride
+        return conv2d(x, weight, None, stride, weight.shape[2] // 2, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
+        (x, weight), (grad,), stride = ctx.saved_tensors, grads, ctx.stride
+        batch, channels, height, width = x.shape
+        kernel = weight.shape[2]
+
+        spread = torch.zeros_like(x)
+        spread[..., ::stride, ::stride] = grad
+        x_grad = conv2d(spread, weight.flip(2, 3), None, 1, kernel // 2, groups=channels)
+
+        planes = x.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+        taps = conv2d(planes, grad.reshape(-1, 1, *grad.shape[2:]), None, 1, kernel // 2, stride, batch * channels)
+        return x_grad, taps[..., :kernel, :kernel].reshape(batch, *weight.shape).sum(0), None

@@ -1,0 +1,52 @@
+"""`edge`, the network that ships."""
+
+from edge_kernels.head import Head
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from edge_sdk.networks.blocks import ConvBlock, Network, Predict, SelectiveKernel
+from edge_sdk.networks.mobilenet import MobileNet
+
+WIDTH = 64  # a multiple of 32, which INT8 tensor cores and VNNI both fill
+
+
+class Level(nn.Module):
+    """One scale of the neck. Gives its features, and what its heads predict from."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.lateral = ConvBlock(inputs, WIDTH, linear=True)
+        self.attend = SelectiveKernel(WIDTH, groups=WIDTH, hidden=WIDTH // 4)
+        self.mix = ConvBlock(WIDTH, WIDTH, 3)
+        self.hidden = ConvBlock(WIDTH, WIDTH)
+
+    def forward(self, feature: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.lateral(feature)
+        for other in context:
+            x = x + other
+        x = self.mix(self.attend(x))
+        return x, self.hidden(x)
+
+
+class EdgeNet(Network):
+    """MobileNetV4, a top-down neck with SK attention at each scale, and anchor-free heads. ReLU throughout, for INT8."""
+
+    head = Head("free", (4, 8, 16, 32))
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.backbone = MobileNet()
+        self.detail = ConvBlock(MobileNet.CHANNELS[0], WIDTH, 3, 2)
+        self.levels = nn.ModuleList(Level(channels) for channels in MobileNet.CHANNELS[1:])
+        # Faces in a crowd lie closer than 8 pixels, so the stride-8 features also predict a stride-4 map.
+        self.heads = nn.ModuleList(Predict(WIDTH, classes, split=split) for split in (2, 1, 1, 1))
+
+    def maps(self, pixels: Tensor) -> list[Tensor]:
+        stride4, stride8, stride16, stride32 = self.backbone(pixels)
+        x, large = self.levels[2](stride32)
+        x, medium = self.levels[1](stride16, interpolate(x, scale_factor=2.0))
+        _, small = self.levels[0](stride8, interpolate(x, scale_factor=2.0), self.detail(stride4))
+        return [head(x) for head, x in zip(self.heads, (small, small, medium, large), strict=True)]
+
+    def load_pretrained(self) -> None:
+        self.backbone.load_pretrained()

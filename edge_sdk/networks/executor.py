@@ -1,0 +1,30 @@
+"""Runs a checkpoint with PyTorch inside the runtime's own pipelines."""
+
+import torch
+from edge_kernels.reference import Floats, Pixels
+
+from edge_sdk.networks.blocks import Network, folded
+from edge_sdk.runtime.backend import Backend, Options
+from edge_sdk.runtime.cpu import CpuBackend
+from edge_sdk.runtime.devices import select_gpu
+
+
+def why_no_torch_gpu() -> str | None:
+    return None if torch.cuda.is_available() else "PyTorch finds no GPU that it can use"
+
+
+def open_torch_backend(network: Network, options: Options) -> Backend:
+    gpu = select_gpu(options.device, why_no_torch_gpu())
+    if gpu is not None:
+        from edge_sdk.networks.cuda_executor import TorchExecutor
+        from edge_sdk.runtime.cuda.pipeline import CudaBackend
+
+        return CudaBackend(TorchExecutor(network, gpu), options.spec, gpu)
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    network = folded(network).to("cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run(frames: Pixels) -> list[Floats]:
+        return [level.numpy() for level in network(torch.from_numpy(frames))]
+
+    return CpuBackend("torch cpu fp32", options.spec, run)

@@ -1,0 +1,55 @@
+"""Annotated copies of images and videos."""
+
+from pathlib import Path
+
+import cv2
+from edge_kernels.reference import Pixels
+
+from edge_sdk.detections import Detections
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import write_file
+from edge_sdk.runtime.sources import Picture
+
+_COLOURS = {"mask": (115, 158, 0), "no_mask": (0, 60, 213), "incorrect_mask": (0, 159, 230)}  # BGR
+_OTHER = (178, 114, 0)
+
+
+def draw(frame: Pixels, faces: Detections) -> Pixels:
+    """A copy of `frame` with each face's box and label."""
+    canvas, font = frame.copy(), cv2.FONT_HERSHEY_SIMPLEX
+    line = max(1, round(max(frame.shape) / 640))
+    rows = zip(faces.xyxy.round().astype(int).tolist(), faces.scores.tolist(), faces.labels, strict=True)
+    for (x1, y1, x2, y2), score, label in reversed(list(rows)):
+        colour, text = _COLOURS.get(label, _OTHER), f"{label} {score:.2f}"
+        (width, height), descent = cv2.getTextSize(text, font, 0.4 * line, line)
+        left, top = max(0, min(x1, frame.shape[1] - width)), max(0, y1 - height - descent)
+        cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, line)
+        cv2.rectangle(canvas, (left, top), (left + width, top + height + descent), colour, cv2.FILLED)
+        cv2.putText(canvas, text, (left, top + height), font, 0.4 * line, (255, 255, 255), line, cv2.LINE_AA)
+    return canvas
+
+
+class CopyWriter:
+    """Writes one source's annotated pictures to `path`: an image in its own format, or a video as MPEG-4."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._video: cv2.VideoWriter | None = None
+
+    def add(self, picture: Picture, faces: Detections) -> None:
+        canvas = draw(picture.pixels, faces)
+        if picture.fps is None:
+            suffix = self._path.suffix if cv2.haveImageWriter(f"x{self._path.suffix}") else ".jpg"
+            write_file(self._path, cv2.imencode(suffix, canvas)[1].tobytes())
+            return
+        if self._video is None:
+            write_file(self._path, b"")  # makes the folder, and names the cause if it cannot be written to
+            codec = cv2.VideoWriter.fourcc(*"mp4v")
+            self._video = cv2.VideoWriter(str(self._path.absolute()), codec, picture.fps, canvas.shape[1::-1])
+            if not self._video.isOpened():
+                raise EdgeSdkError(f"cannot write {self._path}: this OpenCV has no MPEG-4 encoder for that size")
+        self._video.write(canvas)
+
+    def close(self) -> None:
+        if self._video is not None:
+            self._video.release()

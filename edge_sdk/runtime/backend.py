@@ -1,0 +1,48 @@
+"""What `Detector` asks of a model and of whatever runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, get_args, runtime_checkable
+
+from edge_kernels.reference import Floats, Pixels
+
+from edge_sdk.runtime.frames import Frame
+from edge_sdk.spec import ModelSpec
+
+Plugins = Literal["auto", "on", "off"]
+PLUGIN_CHOICES: tuple[Plugins, ...] = get_args(Plugins)
+
+
+@dataclass(frozen=True)
+class Options:
+    spec: ModelSpec  # the model's own, with the caller's thresholds
+    device: str = "auto"
+    threads: int | None = None
+    plugins: Plugins | None = None  # None leaves it to the bundle
+
+
+class Backend(Protocol):
+    """Used by one thread at a time."""
+
+    name: str
+
+    def detect(self, frames: Sequence[Frame]) -> list[Floats]:
+        """For each frame, rows of (x1, y1, x2, y2, score, class) that the caller owns."""
+
+    def stages(self, frame: Frame) -> dict[str, float]:
+        """Detect once, and give the milliseconds that each stage took."""
+
+    def empty(self, shape: tuple[int, ...]) -> Pixels:
+        """An array in whatever memory this backend reads fastest."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A bundle, or a checkpoint from the training side."""
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    def open(self, options: Options) -> Backend: ...

@@ -1,0 +1,117 @@
+"""The `.edge` file: one zip with a manifest, the ONNX graphs and a self-test."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+from edge_kernels.geometry import Size
+from edge_kernels.reference import Floats
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import write_file
+from edge_sdk.runtime import self_test
+from edge_sdk.runtime.backend import PLUGIN_CHOICES, Backend, Options, Plugins
+from edge_sdk.runtime.cpu import CpuBackend
+from edge_sdk.runtime.devices import select_gpu
+from edge_sdk.runtime.onnx_runner import OnnxRunner
+from edge_sdk.runtime.tensorrt.library import why_no_tensorrt
+from edge_sdk.spec import ModelSpec
+
+Precision = Literal["int8", "fp16", "fp32"]
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH = "cpu.onnx", "gpu.onnx", "gpu-plugins.onnx"
+MAX_BYTES = 2 << 30  # unpacked
+
+
+def self_test_name(graph: str, size: Size) -> str:
+    return f"self-test/{graph.removesuffix('.onnx')}-{size}.f16"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    spec: ModelSpec
+    precision: Precision
+    plugins: Plugins
+    facts: dict[str, Any]  # what export measured
+    files: dict[str, bytes]
+
+    @classmethod
+    def load(cls, path: Path) -> "Bundle":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return cls._read(archive)
+        except OSError as error:
+            raise EdgeSdkError(f"cannot read {path}: {error.strerror or error}") from error
+        except EdgeSdkError as error:
+            raise EdgeSdkError(f"{path}: {error}") from error
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError) as error:
+            if path.suffix == ".safetensors":
+                raise EdgeSdkError(f"{path} is a checkpoint: `edge-sdk export` makes a bundle of it") from error
+            raise EdgeSdkError(f"{path} is not an edge-sdk bundle, or is damaged ({error})") from error
+
+    @classmethod
+    def _read(cls, archive: zipfile.ZipFile) -> "Bundle":
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise EdgeSdkError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
+        manifest = json.loads(archive.read(MANIFEST))
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise EdgeSdkError(f"its format, {manifest['format_version']}, needs a newer edge-sdk")
+        if manifest["precision"] not in get_args(Precision) or manifest["plugins"] not in PLUGIN_CHOICES:
+            raise ValueError("unknown precision or plugin choice")
+        spec = ModelSpec.from_json(manifest["model"])
+        tests = [self_test_name(graph, size) for graph in (CPU_GRAPH, GPU_GRAPH) for size in spec.sizes]
+        files = {name: archive.read(name) for name in (CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, *tests)}
+        for name, content in files.items():
+            if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+                raise ValueError(f"{name} does not match its checksum")
+        bundle = cls(spec, manifest["precision"], manifest["plugins"], dict(manifest["facts"]), files)
+        for size in spec.sizes:
+            bundle.expected(CPU_GRAPH, size)
+        return bundle
+
+    def save(self, path: Path) -> None:
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "model": self.spec.to_json(),
+            "precision": self.precision,
+            "plugins": self.plugins,
+            "facts": self.facts,
+            "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()},
+        }
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name, content in {MANIFEST: json.dumps(manifest, indent=1).encode(), **self.files}.items():
+                member = zipfile.ZipInfo(name)  # undated, so that equal models give equal files
+                member.external_attr = 0o100644 << 16
+                archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+        write_file(path, packed.getvalue())
+
+    @property
+    def cpu_precision(self) -> Precision:
+        """CPUs have no quick FP16, so an FP16 bundle's CPU graph is FP32."""
+        return "int8" if self.precision == "int8" else "fp32"
+
+    def expected(self, graph: str, size: Size) -> Floats:
+        """What `graph` gave for the self-test's picture at export, flattened."""
+        shapes = self.spec.map_shapes(size)
+        values = np.frombuffer(self.files[self_test_name(graph, size)], "<f2").astype(np.float32)
+        return values.reshape(shapes[0][0], sum(rows * columns for _, rows, columns in shapes))
+
+    def open(self, options: Options) -> Backend:
+        gpu = select_gpu(options.device, why_no_tensorrt())
+        if gpu is not None:
+            from edge_sdk.runtime.tensorrt.backend import open_tensorrt
+
+            return open_tensorrt(self, options, gpu)
+        run, size = OnnxRunner(self.files[CPU_GRAPH], options.threads), self.spec.sizes[0]
+        maps = [level[0] for level in run(self_test.picture(size)[None])]
+        self_test.check(maps, self.expected(CPU_GRAPH, size), self.cpu_precision, "ONNX Runtime")
+        return CpuBackend(f"onnxruntime cpu {self.cpu_precision}", options.spec, run)

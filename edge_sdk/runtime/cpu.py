@@ -1,0 +1,48 @@
+"""Frames to boxes on the CPU, around whatever runs the network."""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+from edge_kernels.geometry import place
+from edge_kernels.reference import Floats, Pixels, decode_nms, letterbox
+
+from edge_sdk.errors import InferenceError
+from edge_sdk.runtime.frames import Frame
+from edge_sdk.spec import ModelSpec
+
+RunNetwork = Callable[[Pixels], list[Floats]]  # (batch, height, width, 3) to the raw maps
+
+
+class CpuBackend:
+    def __init__(self, name: str, spec: ModelSpec, run: RunNetwork) -> None:
+        self.name = name
+        self._spec = spec
+        self._run = run
+
+    def detect(self, frames: Sequence[Frame]) -> list[Floats]:
+        # One at a time: a frame's activations fit the caches, and a batch's do not.
+        return [self._timed(frame)[0] for frame in frames]
+
+    def stages(self, frame: Frame) -> dict[str, float]:
+        return dict(zip(("letterbox", "network", "decode_nms"), self._timed(frame)[1], strict=True))
+
+    def empty(self, shape: tuple[int, ...]) -> Pixels:
+        return np.empty(shape, np.uint8)
+
+    def close(self) -> None:
+        del self._run
+
+    def _timed(self, frame: Frame) -> tuple[Floats, tuple[float, float, float]]:
+        spec = self._spec
+        start = perf_counter()
+        placement = place(frame.size, spec.sizes)
+        canvas = letterbox(frame.host_bgr(), placement)
+        placed = perf_counter()
+        maps = self._run(canvas[None])
+        ran = perf_counter()
+        try:
+            rows = decode_nms([level[0] for level in maps], spec.head, spec.conf, spec.iou, placement)
+        except FloatingPointError as error:
+            raise InferenceError(str(error)) from error
+        return rows, (1e3 * (placed - start), 1e3 * (ran - placed), 1e3 * (perf_counter() - ran))

@@ -1,0 +1,1 @@
+"""Frames to boxes on a GPU, around whatever runs the network."""

@@ -1,0 +1,112 @@
+"""The SDK's front door."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from edge_kernels.reference import Pixels
+
+from edge_sdk.detections import Detections
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import PathLike
+from edge_sdk.runtime.backend import PLUGIN_CHOICES, Backend, Model, Options, Plugins
+from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.runtime.frames import as_frame
+from edge_sdk.shipped import SHIPPED_BUNDLE
+
+_CHUNK = 8  # frames of a list that are decoded and held at once
+
+
+class Detector:
+    """Finds faces in frames. Safe to share between threads, which take turns.
+
+    Args:
+        model: a bundle's path; by default the shipped model.
+        device: "auto" (a GPU if there is one and TensorRT is installed), "cpu", "cuda" or "cuda:N".
+        conf: faces that score above this are reported; by default the model's own threshold.
+        iou: of two boxes that overlap by more than this, only the better is reported.
+        threads: CPU threads for the network; by default one for each core that the process may use, up to 8.
+        plugins: "auto", "on" or "off" for the TensorRT plugins; by default as the bundle was exported.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | Model | None = None,
+        *,
+        device: str = "auto",
+        conf: float | None = None,
+        iou: float | None = None,
+        threads: int | None = None,
+        plugins: Plugins | None = None,
+    ) -> None:
+        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 256):
+            raise EdgeSdkError(f"threads is a whole number from 1 to 256, not {threads!r}")
+        if plugins not in (None, *PLUGIN_CHOICES):
+            raise EdgeSdkError(f"plugins is one of {', '.join(PLUGIN_CHOICES)}, not {plugins!r}")
+        if model is None or isinstance(model, str | os.PathLike):
+            model = Bundle.load(SHIPPED_BUNDLE if model is None else Path(model))
+        elif not isinstance(model, Model):
+            raise EdgeSdkError(f"the model is a bundle's path, not {type(model).__name__}")
+        spec = model.spec
+        self.spec = replace(spec, conf=spec.conf if conf is None else conf, iou=spec.iou if iou is None else iou)
+        self._lock = threading.Lock()
+        self._backend: Backend | None = model.open(Options(self.spec, device, threads, plugins))
+        self.backend = self._backend.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.spec.classes
+
+    @overload
+    def __call__(self, source: list[Any] | tuple[Any, ...]) -> list[Detections]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, source: object) -> Detections: ...
+    def __call__(self, source: object) -> Detections | list[Detections]:
+        """Detect in a BGR uint8 array (on the host or a GPU), an `Nv12` frame or an image file, or a list of them."""
+        if not isinstance(source, list | tuple):
+            return self([source])[0]
+        results: list[Detections] = []
+        for start in range(0, len(source), _CHUNK):
+            frames = [as_frame(item) for item in source[start : start + _CHUNK]]
+            with self._turn() as backend:
+                found = backend.detect(frames)
+            results += (Detections.from_rows(rows, self.spec.classes) for rows in found)
+        return results
+
+    def stages(self, source: object) -> dict[str, float]:
+        """Detect in one frame, and give the milliseconds that each stage took."""
+        frame = as_frame(source)
+        with self._turn() as backend:
+            return backend.stages(frame)
+
+    def empty_frame(self, height: int, width: int) -> Pixels:
+        """A BGR array for a camera to fill. On a GPU it is pinned, which saves a copy of every frame."""
+        if not all(isinstance(side, int | np.integer) and side > 0 for side in (height, width)):
+            raise EdgeSdkError(f"a frame's sides are positive whole numbers, not {height!r} and {width!r}")
+        with self._turn() as backend:
+            return backend.empty((int(height), int(width), 3))
+
+    def close(self) -> None:
+        """Release the model and any GPU memory. Closing twice is harmless."""
+        with self._lock:
+            backend, self._backend = self._backend, None
+            if backend is not None:
+                backend.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[Backend]:
+        with self._lock:
+            if self._backend is None:
+                raise EdgeSdkError("this detector is closed")
+            yield self._backend

@@ -1,0 +1,88 @@
+"""The kinds of frame that a detector takes, checked once."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from edge_kernels.geometry import Size
+from edge_kernels.reference import Pixels
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.images import as_bgr, read_image
+
+MAX_FRAME_SIDE = 65535
+
+
+@dataclass(frozen=True)
+class Nv12:
+    """Marks a (height * 3 / 2, width) uint8 array, on the host or a GPU, as limited-range BT.601 NV12."""
+
+    planes: Any
+
+
+@dataclass(frozen=True)
+class DevicePixels:
+    """Someone else's GPU memory, as its `__cuda_array_interface__` describes it."""
+
+    owner: Any  # keeps the memory alive
+    pointer: int
+    pitch: int
+    shape: tuple[int, ...]
+    stream: int | None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """BGR or NV12 rows of packed pixels, which may have gaps between them."""
+
+    pixels: Pixels | DevicePixels
+    nv12: bool = False
+
+    def __post_init__(self) -> None:
+        if max(self.size) > MAX_FRAME_SIDE:
+            raise EdgeSdkError(f"the frame is {self.size}, and a side can be at most {MAX_FRAME_SIDE} pixels")
+
+    @property
+    def size(self) -> Size:
+        rows, columns = self.pixels.shape[:2]
+        return Size(columns, rows * 2 // 3 if self.nv12 else rows)
+
+    def host_bgr(self) -> Pixels:
+        if isinstance(self.pixels, DevicePixels):
+            raise EdgeSdkError('this frame is in GPU memory, but the detector runs on the CPU: use device="cuda"')
+        return cast(Pixels, cv2.cvtColor(self.pixels, cv2.COLOR_YUV2BGR_NV12)) if self.nv12 else self.pixels
+
+
+def as_frame(source: object) -> Frame:
+    if isinstance(source, str | os.PathLike):
+        return Frame(read_image(Path(source)))
+    if isinstance(source, Nv12):
+        planes = _device_pixels(source.planes) or source.planes
+        on_host = isinstance(planes, np.ndarray) and planes.dtype == np.uint8
+        shape = planes.shape if on_host or isinstance(planes, DevicePixels) else ()
+        if len(shape) != 2 or 0 in shape or shape[0] % 3 or shape[1] % 2:
+            raise EdgeSdkError("an NV12 frame is a uint8 array of shape (height * 3 / 2, width), with even sides")
+        return Frame(np.ascontiguousarray(planes) if on_host else planes, nv12=True)
+    on_device = _device_pixels(source)
+    if on_device and on_device.shape[2:] != (3,):
+        raise EdgeSdkError(f"a frame in GPU memory has the shape (height, width, 3), not {on_device.shape}")
+    return Frame(on_device or as_bgr(source))
+
+
+def _device_pixels(array: object) -> DevicePixels | None:
+    interface = getattr(array, "__cuda_array_interface__", None)
+    if interface is None:
+        return None
+    shape = tuple(interface["shape"])
+    if np.dtype(interface["typestr"]) != np.uint8 or len(shape) not in (2, 3) or 0 in shape:
+        raise EdgeSdkError(f"a frame in GPU memory is a uint8 image, not {interface['typestr']} of shape {shape}")
+    packed = (shape[1] * shape[2], shape[2], 1) if len(shape) == 3 else (shape[1], 1)
+    strides = tuple(interface.get("strides") or packed)
+    if strides[1:] != packed[1:] or strides[0] < packed[0]:
+        raise EdgeSdkError(f"a frame in GPU memory needs packed pixels in top-down rows, not strides {strides}")
+    # Before version 3 the interface names no stream; such producers, PyTorch among them, default to stream 1.
+    stream = interface.get("stream") if interface.get("version", 0) >= 3 else 1
+    return DevicePixels(array, interface["data"][0], strides[0], shape, stream)

@@ -1,0 +1,51 @@
+"""What this machine is, and how much of it the process uses."""
+
+import platform
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from edge_sdk.runtime.devices import count_gpus
+from edge_sdk.runtime.onnx_runner import usable_cores
+
+
+def jetson_release() -> int | None:
+    """The major version of Jetson Linux: 36 is JetPack 6, and 38 and up are JetPack 7."""
+    release = _find("/etc/nv_tegra_release", r"# R(\d+)")
+    return int(release) if release else None
+
+
+def describe_hardware() -> dict[str, Any]:
+    gpus = []
+    if count := count_gpus()[0]:
+        from edge_kernels.driver import describe_device
+
+        gpus = [describe_device(index).name for index in range(count)]
+    cpu = _find("/proc/cpuinfo", r"model name\s*: (.+)") or platform.processor() or platform.machine()
+    return {"cpu": cpu, "cores": usable_cores(), "gpus": gpus, "system": platform.platform()}
+
+
+def peak_memory_mb() -> float | None:
+    """The most host memory that this process has held, where the system tells."""
+    if kilobytes := _find("/proc/self/status", r"VmHWM:\s*(\d+)"):
+        return int(kilobytes) * 1024 / 1e6
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return None
+
+
+def _find(file: str, pattern: str) -> str | None:
+    with suppress(OSError):
+        if match := re.search(pattern, Path(file).read_text()):
+            return match[1]
+    return None
+
+
+def has_nvidia_driver() -> bool:
+    """Known without cuda-bindings."""
+    return Path("/proc/driver/nvidia/version").exists() or shutil.which("nvidia-smi") is not None

@@ -1,0 +1,61 @@
+"""The facts that travel with a model from checkpoint to engine."""
+
+from dataclasses import asdict, dataclass
+from numbers import Real
+from typing import Any
+
+from edge_kernels.geometry import Size
+from edge_kernels.head import Head
+
+from edge_sdk.errors import EdgeSdkError
+
+DEFAULT_SIZES = (Size(640, 384), Size(512, 512), Size(384, 640))
+MAX_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    arch: str
+    classes: tuple[str, ...]
+    head: Head
+    sizes: tuple[Size, ...] = DEFAULT_SIZES
+    conf: float = 0.4
+    iou: float = 0.45
+
+    def __post_init__(self) -> None:
+        named = all(isinstance(name, str) and name for name in self.classes)
+        if not self.classes or not named or len(set(self.classes)) != len(self.classes):
+            raise EdgeSdkError(f"a model needs distinct class names, not {list(self.classes)}")
+        if not self.sizes:
+            raise EdgeSdkError("a model needs an input size")
+        step = max(self.head.strides)
+        for size in self.sizes:
+            if any(side % step or not step <= side <= MAX_SIDE for side in size):
+                raise EdgeSdkError(f"input size {size}: each side is a multiple of {step}, up to {MAX_SIDE}")
+        for name, value in (("conf", self.conf), ("iou", self.iou)):
+            if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+                raise EdgeSdkError(f"{name} is a number from 0 to 1, not {value!r}")
+
+    @property
+    def map_names(self) -> list[str]:
+        """What the ONNX graphs call their raw outputs."""
+        return [f"stride{stride}" for stride in self.head.strides]
+
+    def map_shapes(self, size: Size) -> list[tuple[int, int, int]]:
+        return self.head.shapes(len(self.classes), *size)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "ModelSpec":
+        head = fields["head"]
+        anchors = tuple(tuple((float(w), float(h)) for w, h in level) for level in head["anchors"])
+        return cls(
+            arch=fields["arch"],
+            classes=tuple(fields["classes"]),
+            head=Head(head["coding"], tuple(map(int, head["strides"])), anchors),
+            sizes=tuple(Size(int(width), int(height)) for width, height in fields["sizes"]),
+            conf=fields["conf"],
+            iou=fields["iou"],
+        )

@@ -1,0 +1,104 @@
+"""Makes training pictures: mosaics of crops at every scale from a crowd to a face that fills the frame."""
+
+from itertools import pairwise, product
+
+import cv2
+import numpy as np
+from edge_kernels.geometry import Size, place
+from edge_kernels.reference import Floats, Pixels
+from numpy.random import Generator
+
+from edge_sdk.data.class_names import MASK_LABELS
+from edge_sdk.spec import ModelSpec
+from edge_sdk.training.clutter import add_clutter
+from edge_sdk.training.paint import repaint_faces
+from edge_sdk.training.photometric import degrade, relight
+from edge_sdk.training.photos import IGNORED, Photo, Photos
+from edge_sdk.training.warp import log_uniform, warp
+
+_MOST_ENLARGED = 7.0  # beyond this a face is only blur
+
+
+class Scenes:
+    """Scene `n` depends only on the seed and `n`, so a resumed run sees what an unbroken one would."""
+
+    def __init__(self, photos: Photos, spec: ModelSpec, side: int, seed: int) -> None:
+        self._photos, self._spec, self._side, self._seed = photos, spec, side, seed
+        self._paints = spec.classes[:3] == MASK_LABELS and photos.counts[:2].all()
+
+    def __getitem__(self, number: int) -> Photo:
+        rng, side = np.random.default_rng([self._seed, number]), self._side
+        canvas = np.empty((side, side, 3), np.uint8)
+        whole = rng.random() < 0.2
+        xs, ys = ([0, side] if whole else [0, int(side * rng.uniform(0.3, 0.7)), side] for _ in "xy")
+        boxes = []
+        for (left, right), (top, bottom) in product(pairwise(xs), pairwise(ys)):
+            tile, rows = self._tile(Size(right - left, bottom - top), whole, rng)
+            canvas[top:bottom, left:right] = tile
+            boxes.append(_moved(rows, np.array([left, top])))
+        scene = Photo(canvas, np.concatenate(boxes))
+        add_clutter(scene, self._photos, rng)
+        if rng.random() < 0.15:
+            scene = self._add_crowd(scene, rng)
+        for _ in range(rng.integers(0, 5)):
+            extent = min(log_uniform(12, 70, rng), side / 4)
+            scene = self._add_head(scene, rng.integers(0, side, 2), extent, 2.0, scene.rows, rng)
+        return Photo(degrade(canvas, rng), scene.rows)
+
+    def _tile(self, size: Size, whole: bool, rng: Generator) -> Photo:
+        kind, face = rng.random(), self._photos.face(rng)
+        if kind < (0.75 if whole else 0.3):  # a chosen face at a chosen size
+            if whole:  # of two faces, the larger makes the sharper close-up
+                face = max(face, self._photos.face(rng), key=lambda drawn: drawn.extent)
+            extent = rng.uniform(0.25, 1.05) * min(size) if whole else log_uniform(18, 0.85 * min(size), rng)
+            photo, focus, scale = face.photo, face.centre, min(extent / face.extent, _MOST_ENLARGED)
+            slack = np.maximum(np.array(size) - 0.8 * scale * face.extent, 0) / 2
+        else:  # about as a deployed detector would see the photo
+            photo = face.photo if kind < 0.72 else self._photos.photo(rng)
+            focus = face.centre if kind < 0.72 else rng.uniform(0, photo.image.shape[1::-1]).astype(np.float32)
+            placement = place(Size(*photo.image.shape[1::-1]), self._spec.sizes)
+            scale = placement.inner.width / placement.frame.width * log_uniform(0.55, 1.6 if kind < 0.9 else 4, rng)
+            slack = 0.45 * np.array(size)
+
+        # Keep the window inside the photo, as far as the photo allows.
+        margin = 0.45 * np.array(size) / scale
+        limits = np.sort([margin, photo.image.shape[1::-1] - margin], axis=0)
+        return self._window(photo, np.clip(focus + rng.uniform(-slack, slack) / scale, *limits), scale, size, rng)
+
+    def _window(self, photo: Photo, focus: np.ndarray, scale: float, size: Size, rng: Generator) -> Photo:
+        window = warp(photo, focus, scale, size, rng)
+        if self._paints:
+            repaint_faces(window, self._photos, rng)
+        return Photo(relight(window.image, rng), window.rows)
+
+    def _add_crowd(self, scene: Photo, rng: Generator) -> Photo:
+        """Small heads packed cheek to cheek."""
+        extent, occupied, corner = log_uniform(9, 26, rng), scene.rows, rng.uniform(0, 0.7 * self._side, 2)
+        spacing = extent * rng.uniform([0.95, 1.2], [1.4, 1.7])
+        for cell in product(range(rng.integers(3, 8)), range(rng.integers(2, 5))):
+            spot = corner + (cell + rng.uniform(-0.12, 0.12, 2) + [cell[1] % 2 / 2, 0]) * spacing
+            scene = self._add_head(scene, spot.astype(int), extent * rng.uniform(0.85, 1.1), 1.5, occupied, rng)
+        return scene
+
+    def _add_head(
+        self, scene: Photo, corner: np.ndarray, extent: float, context: float, occupied: Floats, rng: Generator
+    ) -> Photo:
+        """Blend a head into a free spot, so that a face's class cannot be read from its surroundings."""
+        side = int(context * extent)
+        overlaps = ((occupied[:, :2] < corner + side) & (occupied[:, 2:4] > corner)).all(axis=1)
+        if overlaps.any() or corner.min() < 0 or corner.max() + side > self._side:
+            return scene
+        face = self._photos.face(rng)
+        if extent > 3 * face.extent:
+            return scene
+        head, rows = self._window(face.photo, face.centre, extent / face.extent, Size(side, side), rng)
+        rows[np.abs((rows[:, :2] + rows[:, 2:4]) / side - 1).max(axis=1) > 0.4, 4] = IGNORED  # faded neighbours
+        axis = np.linspace(-1, 1, side, dtype=np.float32)
+        alpha = np.clip((1 - np.hypot(axis * 1.1, axis[:, None])) * 3.5, 0, 1)
+        spot: Pixels = scene.image[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
+        spot[:] = cv2.blendLinear(head, spot, alpha, 1 - alpha)
+        return Photo(scene.image, np.concatenate([scene.rows, _moved(rows, corner)]))
+
+
+def _moved(rows: Floats, corner: np.ndarray) -> Floats:
+    return rows + np.array([*corner, *corner, 0], np.float32)

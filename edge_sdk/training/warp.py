@@ -1,0 +1,39 @@
+"""Cuts a randomly distorted window from a photo, with its boxes."""
+
+import math
+
+import cv2
+import numpy as np
+from edge_kernels.geometry import PAD, Size
+from numpy.random import Generator
+
+from edge_sdk.training.photos import IGNORED, Photo
+
+_LEAST_FACE = 5.0
+
+
+def log_uniform(low: float, high: float, rng: Generator) -> float:
+    return low * (high / low) ** rng.random()
+
+
+def warp(photo: Photo, focus: np.ndarray, scale: float, size: Size, rng: Generator) -> Photo:
+    """A window of `size` around `focus`, scaled, a little turned, sheared and stretched, and perhaps mirrored."""
+    angle = rng.normal(0, 0.25 if rng.random() < 0.2 else 0.08)
+    upright = angle + rng.normal(0, 0.04)
+    stretch = scale * log_uniform(0.89, 1.12, rng) ** np.array([1, -1])
+    linear = np.array([[math.cos(angle), -math.sin(upright)], [math.sin(angle), math.cos(upright)]]) * stretch
+    if rng.random() < 0.5:
+        linear[0] *= -1
+    shift = np.array(size) / 2 - linear @ focus
+    # OpenCV puts whole numbers at pixel centres, and boxes put them at pixel edges.
+    matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
+    window = cv2.warpAffine(photo.image, matrix, size, flags=cv2.INTER_LINEAR, borderValue=(PAD,) * 3)
+
+    # A face is about round, so turning it moves its box without growing it.
+    lows, highs, classes = photo.rows[:, :2], photo.rows[:, 2:4], photo.rows[:, 4]
+    centres, halves = (lows + highs) / 2 @ linear.T + shift, (highs - lows) / 2 * stretch
+    boxes = np.clip(np.hstack([centres - halves, centres + halves]), 0, size * 2)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    visible = sides.prod(axis=1) / (4 * halves.prod(axis=1))
+    classes = np.where((visible < 0.6) | (sides.max(axis=1) < _LEAST_FACE), IGNORED, classes)
+    return Photo(np.asarray(window, np.uint8), np.column_stack([boxes, classes])[visible > 0.15].astype(np.float32))

@@ -1,0 +1,1 @@
+"""Checkpoint to bundle: ONNX, FP16, INT8 and the accuracy gate."""

@@ -1,0 +1,111 @@
+"""The stages of an export, in order."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from edge_kernels.geometry import Size
+from onnx import ModelProto
+
+from edge_export.engine import build_engine
+from edge_export.half import to_half
+from edge_export.plugin_graph import with_plugins
+from edge_export.quantise import Recipe, Target, int8_share
+from edge_export.trace import Traced
+from edge_export.validate import GraphModel, int8_graphs, validate, with_int8
+from edge_sdk.data.dataset import Dataset
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.evaluation.speed import quick_latency
+from edge_sdk.files import remove_file, write_file
+from edge_sdk.networks.checkpoint import Checkpoint
+from edge_sdk.networks.cost import cost_of
+from edge_sdk.runtime import self_test
+from edge_sdk.runtime.backend import Plugins
+from edge_sdk.runtime.bundle import CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, Bundle, Precision, self_test_name
+
+_GRAPH_FILES: dict[Target, str] = {"cpu": CPU_GRAPH, "gpu": GPU_GRAPH}
+
+
+@dataclass(frozen=True)
+class Job:
+    output: Path
+    precision: Precision = "int8"
+    data: Dataset | None = None
+    size: Size | None = None
+    plugins: Plugins = "auto"
+
+
+def export(checkpoint: Checkpoint, job: Job) -> dict[str, Any]:
+    """Write the bundle, and a plan beside it where TensorRT can build one. On any failure, nothing is written."""
+    if job.size:
+        if job.size not in checkpoint.spec.sizes and job.precision == "int8" and job.data is None:
+            raise EdgeSdkError(f"INT8 was not calibrated at {job.size}: add --data DIR")
+        checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, sizes=(job.size,)))
+    if job.precision == "int8" and job.data is None and checkpoint.int8 is None:
+        raise EdgeSdkError("this checkpoint holds no INT8 recipe: add --data DIR to calibrate it")
+
+    graph = Traced(checkpoint)
+    deployed, facts = _deploy(checkpoint, graph, job)
+    if facts["accuracy"] and facts["accuracy"]["failures"]:
+        remedy = (
+            "export with --fp16, or calibrate on other images with --data" if job.precision == "int8" else "use --fp32"
+        )
+        heading = f"{job.precision.upper()} failed the accuracy gate, so nothing was written; {remedy}"
+        raise EdgeSdkError("\n  ".join([heading, *facts["accuracy"]["failures"]]))
+    facts |= {**cost_of(checkpoint.network, graph.spec.sizes[0]), "training": checkpoint.training}
+    bundle = Bundle(graph.spec, job.precision, job.plugins, facts, _files(graph, deployed))
+
+    engine = build_engine(bundle)
+    latency = quick_latency({"fp32": GraphModel(graph.spec, graph.model, "cpu"), "cpu": bundle})
+    plan = job.output.with_suffix(".plan")
+    bundle.save(job.output)
+    if engine.plan:
+        write_file(plan, engine.plan)
+    else:
+        remove_file(plan)  # it would belong to the bundle that was just replaced
+    return {
+        "bundle": str(job.output),
+        "engine": str(plan) if engine.plan else None,
+        "engine_note": engine.note,
+        "precision": job.precision,
+        **facts,
+        "onnx_drift": graph.drift,
+        "bytes": {"fp32": graph.model.ByteSize(), **{target: model.ByteSize() for target, model in deployed.items()}},
+        "cpu_latency_ms": latency,
+    }
+
+
+def _deploy(checkpoint: Checkpoint, graph: Traced, job: Job) -> tuple[dict[Target, ModelProto], dict[str, Any]]:
+    """The graph for each backend, and what is known of their accuracy."""
+    if job.precision != "int8":
+        deployed: dict[Target, ModelProto] = {
+            "cpu": graph.model,
+            "gpu": to_half(graph.model) if job.precision == "fp16" else graph.model,
+        }
+        accuracy = validate(graph, deployed, job.data.for_evaluation()) if job.data else None
+        return deployed, {"accuracy": accuracy, "accuracy_source": "measured" if job.data else None}
+    if job.data:
+        checkpoint = with_int8(checkpoint, graph, *job.data.for_training())
+    assert checkpoint.int8 is not None
+    recipe = Recipe(**checkpoint.int8["recipe"])
+    deployed = int8_graphs(graph, recipe)
+    return deployed, {
+        "accuracy": checkpoint.int8["accuracy"],
+        "accuracy_source": "measured" if job.data else "stored",
+        "float_layers": list(recipe.float_layers),
+        "int8_share": {target: int8_share(model) for target, model in deployed.items()},
+    }
+
+
+def _files(graph: Traced, deployed: dict[Target, ModelProto]) -> dict[str, bytes]:
+    files = {PLUGIN_GRAPH: with_plugins(graph, deployed["gpu"]).SerializeToString()}
+    for target, name in _GRAPH_FILES.items():
+        files[name] = deployed[target].SerializeToString()
+        run = GraphModel(graph.spec, deployed[target], target).runner()
+        for size in graph.spec.sizes:
+            outputs = self_test.flatten([level[0] for level in run(self_test.picture(size)[None])])
+            if not np.abs(outputs).max() < np.finfo(np.float16).max:
+                raise EdgeSdkError(f"the {target.upper()} graph's outputs overflow: the network is unstable")
+            files[self_test_name(name, size)] = outputs.astype("<f2").tobytes()
+    return files

@@ -1,0 +1,151 @@
+"""Writes one calibration into a graph as explicit Q/DQ, in the encoding and at the places that a backend fuses."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from edge_kernels.geometry import PAD
+from onnx import ModelProto, NodeProto
+
+from edge_export.graph import Graph, node, rewired
+from edge_export.half import to_half
+from edge_export.trace import Traced
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.runtime.onnx_runner import INPUT
+
+Target = Literal["cpu", "gpu"]
+
+_MOVERS = ("Resize", "MaxPool")  # they only move values, so both sides share one scale
+_ARITHMETIC = ("Add", "Mul", "Concat", "GlobalAveragePool")
+_LEAST_SCALE = 2.0**-22  # FP16 holds it
+
+
+@dataclass(frozen=True)
+class Recipe:
+    ranges: Mapping[str, tuple[float, float]]  # by tensor
+    float_layers: Collection[str] = ()  # convolutions that INT8 hurts
+
+
+def quantisable(graph: Traced) -> list[NodeProto]:
+    """All convolutions but the last ones, whose boxes and scores cannot share a scale, and SK's two tiny ones."""
+    convolutions = (item for item in graph.nodes if item.op_type == "Conv")
+    return [item for item in convolutions if not graph.predicts(item) and not graph.select_of(item)]
+
+
+def int8_share(model: ModelProto) -> float:
+    """The share of a graph's convolutions whose weights and input are both quantised."""
+    graph = Graph(model)
+    dequantised = {item.output[0] for item in graph.nodes if item.op_type == "DequantizeLinear"}
+    return float(np.mean([set(item.input[:2]) <= dequantised for item in graph.nodes if item.op_type == "Conv"]))
+
+
+def quantise(graph: Traced, recipe: Recipe, target: Target, only: NodeProto | None = None) -> ModelProto:
+    """The INT8 graph for `target`, or one in which `only` that convolution is quantised."""
+    layers = [only] if only else [item for item in quantisable(graph) if item.name not in recipe.float_layers]
+    writer = _Writer(graph, recipe, target)
+    chosen = {item.name for item in layers} if only else _with_neighbours(graph, layers, target)
+    for item in graph.nodes:
+        writer.add(item, item.name in chosen)
+    model = graph.rebuilt(writer.nodes, writer.constants)
+    return to_half(model) if target == "gpu" else model
+
+
+def _with_neighbours(graph: Traced, layers: list[NodeProto], target: Target) -> set[str]:
+    """The convolutions, and the operators between them that would otherwise force a return to float."""
+    chosen = {item.name for item in layers}
+    for item in graph.nodes:
+        joins = item.op_type in _ARITHMETIC and len(graph.activations(item)) == len(item.input)
+        # On the GPU, SK select stays in FP16 as one piece, which the plugin can then replace.
+        if (joins or item.op_type in _MOVERS) and (target == "cpu" or not graph.select_of(item)):
+            chosen.add(item.name)
+    return chosen
+
+
+class _Writer:
+    def __init__(self, graph: Traced, recipe: Recipe, target: Target) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: dict[str, np.ndarray] = {}
+        self._graph, self._recipe, self._cpu = graph, recipe, target == "cpu"
+        self._paired: dict[str, str] = {}
+        self._pending: set[str] = set()  # outputs that ONNX Runtime fuses only if they are quantised at once
+        self._centred = next(item.input[0] for item in graph.nodes if item.op_type == "Conv")
+
+    def add(self, item: NodeProto, quantised: bool) -> None:
+        graph, inputs, output = self._graph, list(item.input), item.output[0]
+        if quantised:
+            fused = None if self._cpu else self._fused_input(item)
+            inputs = [
+                self._pair(name) if name in graph.activations(item) and name != fused else name for name in inputs
+            ]
+            if item.op_type == "Conv":
+                inputs[1:] = self._weights(item)
+            if self._cpu:
+                (follower, *others) = graph.consumers[output]
+                self._pending.add(follower.output[0] if follower.op_type == "Relu" and not others else output)
+        else:
+            inputs = [self._pair(name) if name in self._pending else name for name in inputs]
+        self.nodes.append(rewired(item, inputs))
+
+    def _fused_input(self, item: NodeProto) -> str | None:
+        """TensorRT folds a residual Add into the convolution before it, if nothing stands between them."""
+        producers = (self._graph.producer[name] for name in item.input) if item.op_type == "Add" else ()
+        return next((source.output[0] for source in producers if source.op_type == "Conv"), None)
+
+    def _pair(self, tensor: str) -> str:
+        if tensor not in self._paired:
+            scale, zero = self._encoding(tensor)
+            parameters = [self._constant(f"{tensor}/scale", scale), self._constant(f"{tensor}/zero", zero)]
+            if self._cpu and tensor == self._centred:
+                # The frame's bytes already are this tensor in uint8, so the float steps before it go.
+                self.nodes[:] = [node("Transpose", [INPUT], f"{tensor}/q", perm=[0, 3, 1, 2])]
+            else:
+                self.nodes.append(node("QuantizeLinear", [tensor, *parameters], f"{tensor}/q"))
+            self.nodes.append(node("DequantizeLinear", [f"{tensor}/q", *parameters], f"{tensor}/dq"))
+            self._paired[tensor] = f"{tensor}/dq"
+        return self._paired[tensor]
+
+    def _encoding(self, tensor: str) -> tuple[np.ndarray, np.ndarray]:
+        while (source := self._graph.producer[tensor]).op_type in _MOVERS:
+            tensor = source.input[0]
+        if tensor == self._centred:
+            # onnxsim may have folded the division into the first weights.
+            step = 1 if source.op_type == "Sub" else 1 / PAD
+            return np.array(step, np.float32), np.array(PAD, np.uint8) if self._cpu else np.array(0, np.int8)
+        if tensor not in self._recipe.ranges:
+            raise EdgeSdkError(f"the stored INT8 recipe has no range for {tensor}: calibrate again with --data")
+        low, high = self._recipe.ranges[tensor]
+        if not self._cpu:
+            return self._scale(max(-low, high) / 127), np.array(0, np.int8)
+        scale = self._scale((max(high, 0) - min(low, 0)) / 255)
+        return scale, np.array(np.round(-min(low, 0) / scale), np.uint8)
+
+    def _weights(self, item: NodeProto) -> list[str]:
+        weight = self._graph.constants[item.input[1]]
+        # Without VNNI, x86 adds two uint8 x int8 products in 16 bits, which full-range weights overflow.
+        # Depthwise kernels widen first.
+        limit = 64 if self._cpu and weight.shape[1] > 1 else 127
+        scale = np.abs(weight).max(axis=(1, 2, 3)) / limit
+        bias = self._graph.constants[item.input[2]] if len(item.input) > 2 else np.zeros(len(weight), np.float32)
+        input_scale, _ = self._encoding(item.input[0])
+        scale = self._scale(np.maximum(scale, np.abs(bias) / input_scale / 2**30))  # so that the bias fits int32
+        steps = np.clip(np.round(weight / scale[:, None, None, None]), -limit, limit).astype(np.int8)
+        inputs = [self._dequantised(f"{item.name}/weight", steps, scale)]
+        if not self._cpu:  # TensorRT wants the bias in float
+            return [*inputs, *item.input[2:]]
+        scale = scale * input_scale
+        return [*inputs, self._dequantised(f"{item.name}/bias", np.round(bias / scale).astype(np.int32), scale)]
+
+    def _dequantised(self, name: str, steps: np.ndarray, scale: np.ndarray) -> str:
+        parts = {"q": steps, "scale": scale, "zero": np.zeros(len(scale), steps.dtype)}
+        inputs = [self._constant(f"{name}/{part}", value) for part, value in parts.items()]
+        self.nodes.append(node("DequantizeLinear", inputs, name, axis=0))
+        return name
+
+    def _scale(self, value: float | np.ndarray) -> np.ndarray:
+        """As the backend will hold it, so that weights are rounded against the scale that is really used."""
+        return np.array(np.maximum(value, _LEAST_SCALE), np.float32 if self._cpu else np.float16).astype(np.float32)
+
+    def _constant(self, name: str, value: np.ndarray) -> str:
+        self.constants[name] = value
+        return name
