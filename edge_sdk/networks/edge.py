@@ -29,7 +29,7 @@ class Level(nn.Module):
 
 
 class EdgeNet(Network):
-    """MobileNetV4, a top-down neck with SK attention at each scale, and anchor-free heads. ReLU throughout, for INT8."""
+    """MobileNetV4, a top-down neck with SK attention at each scale, and anchor-free heads. All ReLU, for INT8."""
 
     head = Head("free", (4, 8, 16, 32))
 

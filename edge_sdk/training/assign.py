@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
 
 
 def assign(shapes: Sequence[Sequence[int]], strides: Sequence[int], images: Tensor, boxes: Tensor) -> Pairs:
-    """For `boxes` in the pictures `images`, on maps of (rows, columns). A cell that two faces reach goes to the nearer."""
+    """For `boxes` in the pictures `images`, on maps of (rows, columns). A shared cell goes to the nearer face."""
     sides, middles = boxes[:, None, 2:] - boxes[:, None, :2], (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
     steps = torch.arange(-1, 2, device=boxes.device)
     around, levels, first = torch.cartesian_prod(steps, steps), [], 0

@@ -58,7 +58,7 @@ def detection_loss(maps: Sequence[Tensor], targets: Tensor, head: Head, class_we
 
     logits = raw[..., 4]
     quality = torch.zeros_like(logits).index_put_((images, cells), iou.detach().sqrt())
-    counted = (~covered(shapes, head.strides, ignored[:, 0].long(), ignored[:, 1:5], len(raw))).float() * 0.5
+    counted = (~covered(shapes, head.strides, ignored[:, 0].long(), ignored[:, 1:5], len(raw))).float() * 0.75
     counted[images, cells] = weights
     focus = (logits.sigmoid() - quality).square()
     face_loss = (binary_cross_entropy_with_logits(logits, quality, reduction="none") * focus * counted).sum()

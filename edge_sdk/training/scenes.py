@@ -38,7 +38,7 @@ class Scenes:
             boxes.append(_moved(rows, np.array([left, top])))
         scene = Photo(canvas, np.concatenate(boxes))
         add_clutter(scene, self._photos, rng)
-        if rng.random() < 0.15:
+        if rng.random() < 0.07:
             scene = self._add_crowd(scene, rng)
         for _ in range(rng.integers(0, 5)):
             extent = min(log_uniform(12, 70, rng), side / 4)

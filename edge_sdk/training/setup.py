@@ -52,7 +52,7 @@ def first_weights(
 
 
 def _with_classes(parent: Checkpoint, classes: tuple[str, ...]) -> Network:
-    """The parent's network with new last layers, which keep its boxes, its objectness and any class of the same name."""
+    """The parent's network with new last layers, which keep its boxes, objectness and classes of the same name."""
     network, old = build_network(parent.spec.arch, len(classes)), parent.spec.classes
     channels = {channel: channel for channel in range(5)}
     channels |= {5 + index: 5 + old.index(name) for index, name in enumerate(classes) if name in old}

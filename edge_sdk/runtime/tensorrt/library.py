@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 MODULES = ("tensorrt", "tensorrt_rtx")
 OLDEST = (10, 3)
+_TRACE = 5  # the logging level of TensorRT's verbose messages, which run to megabytes
 
 
 def installed_module() -> str | None:
@@ -46,7 +47,7 @@ class TensorRt:
 
         class Logger(base):  # type: ignore[misc,valid-type]
             def log(self, severity: Any, message: str) -> None:
-                log.debug("TensorRT: %s", message)
+                log.log(logging.DEBUG if int(severity) <= int(base.Severity.INFO) else _TRACE, "TensorRT: %s", message)
                 if int(severity) <= int(base.Severity.ERROR):
                     errors.messages = [*getattr(errors, "messages", [])[-4:], message]
 
