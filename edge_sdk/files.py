@@ -15,6 +15,8 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise EdgeSdkError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise EdgeSdkError(f"cannot read {str(path)!r}: {error}") from error
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -71,7 +71,7 @@ def command(
     elif (run / loop.STATE).exists():
         raise EdgeSdkError(f"{run} already holds a run: add --resume, or choose another -o")
     else:
-        parent = start and Checkpoint.load(SHIPPED_CHECKPOINT if str(start) == "shipped" else start)
+        parent = Checkpoint.load(SHIPPED_CHECKPOINT if str(start) == "shipped" else start) if start else None
         with needs("train"):
             spec, network = setup.first_weights(dataset.classes, arch, parent, scratch, given.get("seed", 0))
         state = TrainState(spec, network, replace(Settings(lr=1e-3) if parent else Settings(), **given), target)

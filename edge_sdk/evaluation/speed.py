@@ -9,7 +9,7 @@ import numpy as np
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Pixels
 
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing
 from edge_sdk.runtime.backend import Model
 from edge_sdk.runtime.detector import Detector
 
@@ -19,7 +19,7 @@ _WARM_UP, _STAGE_RUNS = 10, 50
 
 def generated_frames(size: Size = CAMERA) -> list[Pixels]:
     """Several, so that a frame is not always in the CPU's cache already."""
-    picture = self_test.picture(size)
+    picture = drawing.picture(size)
     return [np.roll(picture, 16 * step, axis=1) for step in range(8)]
 
 

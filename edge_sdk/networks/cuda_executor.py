@@ -11,7 +11,7 @@ from torch import Tensor
 
 from edge_sdk.errors import InferenceError
 from edge_sdk.networks.blocks import Network, folded
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.cuda.lane import Buffers, Work
 
 
@@ -67,6 +67,5 @@ class TorchExecutor:
         return replay
 
     def verify(self, size: Size, maps: Sequence[Floats]) -> None:
-        expected = [level[0].numpy() for level in self._reference(torch.from_numpy(self_test.picture(size)[None]))]
-        # By default cuDNN convolves FP32 with FP16's precision.
-        self_test.check(maps, self_test.flatten(expected), "fp16", self.name)
+        expected = [level[0].numpy() for level in self._reference(torch.from_numpy(drawing.picture(size)[None]))]
+        self_test.check(maps, self_test.flatten(expected), 0, self.name)

@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -15,7 +16,7 @@ from edge_kernels.reference import Floats
 
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import write_file
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.backend import PLUGIN_CHOICES, Backend, Options, Plugins
 from edge_sdk.runtime.cpu import CpuBackend
 from edge_sdk.runtime.devices import select_gpu
@@ -31,8 +32,8 @@ CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH = "cpu.onnx", "gpu.onnx", "gpu-plugins.onnx"
 MAX_BYTES = 2 << 30  # unpacked
 
 
-def self_test_name(graph: str, size: Size) -> str:
-    return f"self-test/{graph.removesuffix('.onnx')}-{size}.f16"
+def self_test_name(size: Size) -> str:
+    return f"self-test/{size}.f16"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Bundle:
     precision: Precision
     plugins: Plugins
     facts: dict[str, Any]  # what export measured
+    drift: dict[str, float]  # by graph: how far it lay from FP32 on the self-test at export
     files: dict[str, bytes]
 
     @classmethod
@@ -67,14 +69,15 @@ class Bundle:
         if manifest["precision"] not in get_args(Precision) or manifest["plugins"] not in PLUGIN_CHOICES:
             raise ValueError("unknown precision or plugin choice")
         spec = ModelSpec.from_json(manifest["model"])
-        tests = [self_test_name(graph, size) for graph in (CPU_GRAPH, GPU_GRAPH) for size in spec.sizes]
+        tests = map(self_test_name, spec.sizes)
         files = {name: archive.read(name) for name in (CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, *tests)}
         for name, content in files.items():
             if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
                 raise ValueError(f"{name} does not match its checksum")
-        bundle = cls(spec, manifest["precision"], manifest["plugins"], dict(manifest["facts"]), files)
+        drift = {graph: float(manifest["self_test_drift"][graph]) for graph in (CPU_GRAPH, GPU_GRAPH)}
+        bundle = cls(spec, manifest["precision"], manifest["plugins"], dict(manifest["facts"]), drift, files)
         for size in spec.sizes:
-            bundle.expected(CPU_GRAPH, size)
+            bundle._expected(size)
         return bundle
 
     def save(self, path: Path) -> None:
@@ -84,6 +87,7 @@ class Bundle:
             "precision": self.precision,
             "plugins": self.plugins,
             "facts": self.facts,
+            "self_test_drift": self.drift,
             "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()},
         }
         packed = io.BytesIO()
@@ -99,10 +103,13 @@ class Bundle:
         """CPUs have no quick FP16, so an FP16 bundle's CPU graph is FP32."""
         return "int8" if self.precision == "int8" else "fp32"
 
-    def expected(self, graph: str, size: Size) -> Floats:
-        """What `graph` gave for the self-test's picture at export, flattened."""
+    def verify(self, graph: str, size: Size, maps: Sequence[Floats], runner: str) -> None:
+        """Raise unless `maps` are what `graph` should give for the self-test's picture."""
+        self_test.check(maps, self._expected(size), self.drift[graph], runner)
+
+    def _expected(self, size: Size) -> Floats:
         shapes = self.spec.map_shapes(size)
-        values = np.frombuffer(self.files[self_test_name(graph, size)], "<f2").astype(np.float32)
+        values = np.frombuffer(self.files[self_test_name(size)], "<f2").astype(np.float32)
         return values.reshape(shapes[0][0], sum(rows * columns for _, rows, columns in shapes))
 
     def open(self, options: Options) -> Backend:
@@ -112,6 +119,6 @@ class Bundle:
 
             return open_tensorrt(self, options, gpu)
         run, size = OnnxRunner(self.files[CPU_GRAPH], options.threads), self.spec.sizes[0]
-        maps = [level[0] for level in run(self_test.picture(size)[None])]
-        self_test.check(maps, self.expected(CPU_GRAPH, size), self.cpu_precision, "ONNX Runtime")
+        maps = [level[0] for level in run(drawing.picture(size)[None])]
+        self.verify(CPU_GRAPH, size, maps, "ONNX Runtime")
         return CpuBackend(f"onnxruntime cpu {self.cpu_precision}", options.spec, run)

@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 from edge_sdk.errors import EdgeSdkError, install_hint
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing
 from edge_sdk.runtime.detector import Detector
 from edge_sdk.runtime.devices import count_gpus
 from edge_sdk.runtime.machine import has_nvidia_driver, jetson_release
@@ -71,7 +71,7 @@ def _opencv() -> Finding:
 def _model() -> Finding:
     try:
         with Detector(device="cpu") as detector:
-            detector(self_test.picture(detector.spec.sizes[0]))
+            detector(drawing.picture(detector.spec.sizes[0]))
             return Finding("shipped model", "ok", f"passes its self-test on {detector.backend}")
     except EdgeSdkError as error:
         return Finding("shipped model", "problem", str(error), "in the checkout, run: pip install --force-reinstall .")

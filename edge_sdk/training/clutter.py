@@ -46,7 +46,7 @@ def _fabric(photos: Photos, size: Size, rng: Generator) -> Pixels:
         colours[0] *= 0.3
         colours[1] = face.photo.image[int(face.centre[1] + face.box[1]) // 2, int(face.centre[0])]  # perhaps skin
     motif = np.full((32, 32, 3), colours[0], np.uint8)
-    for colour in colours[[1, rng.integers(4), rng.integers(4)][: rng.integers(1, 4)]]:
+    for colour in colours[np.array([1, rng.integers(4), rng.integers(4)])[: rng.integers(1, 4)]]:
         centre, axes = rng.integers(11, 22, 2).tolist(), rng.integers(3, 12, 2).tolist()
         arc, thickness = rng.choice([rng.uniform(150, 300), 360]), int(rng.choice([cv2.FILLED, 2, 4]))
         cv2.ellipse(motif, centre, axes, rng.uniform(0, 360), 0, float(arc), colour.tolist(), thickness, cv2.LINE_AA)

@@ -62,7 +62,7 @@ def train(state: TrainState, training: Sequence[Sample], validation: Sequence[Sa
     with progress_bar() as bar:
         task = bar.add_task("Training", total=1)
         while progress() < 1:
-            losses = []
+            losses: list[Tensor] = []
             while len(losses) < steps and progress() < 1:
                 pictures, targets = (part.to(state.device, non_blocking=True) for part in next(batches))
                 losses.append(state.step(pictures, partial(criterion, targets=targets), progress()))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from edge_kernels.geometry import Size
+from edge_kernels.reference import Floats
 from onnx import ModelProto
 
 from edge_export.engine import build_engine
@@ -20,7 +21,7 @@ from edge_sdk.evaluation.speed import quick_latency
 from edge_sdk.files import remove_file, write_file
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.networks.cost import cost_of
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.backend import Plugins
 from edge_sdk.runtime.bundle import CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, Bundle, Precision, self_test_name
 
@@ -54,7 +55,7 @@ def export(checkpoint: Checkpoint, job: Job) -> dict[str, Any]:
         heading = f"{job.precision.upper()} failed the accuracy gate, so nothing was written; {remedy}"
         raise EdgeSdkError("\n  ".join([heading, *facts["accuracy"]["failures"]]))
     facts |= {**cost_of(checkpoint.network, graph.spec.sizes[0]), "training": checkpoint.training}
-    bundle = Bundle(graph.spec, job.precision, job.plugins, facts, _files(graph, deployed))
+    bundle = _bundle(graph, deployed, job, facts)
 
     engine = build_engine(bundle)
     latency = quick_latency({"fp32": GraphModel(graph.spec, graph.model, "cpu"), "cpu": bundle})
@@ -98,14 +99,19 @@ def _deploy(checkpoint: Checkpoint, graph: Traced, job: Job) -> tuple[dict[Targe
     }
 
 
-def _files(graph: Traced, deployed: dict[Target, ModelProto]) -> dict[str, bytes]:
-    files = {PLUGIN_GRAPH: with_plugins(graph, deployed["gpu"]).SerializeToString()}
+def _bundle(graph: Traced, deployed: dict[Target, ModelProto], job: Job, facts: dict[str, Any]) -> Bundle:
+    def outputs(model: ModelProto, target: Target) -> list[Floats]:
+        run = GraphModel(graph.spec, model, target).runner()
+        maps = [self_test.flatten([level[0] for level in run(drawing.picture(size)[None])]) for size in sizes]
+        if not all(np.abs(values).max() < np.finfo(np.float16).max for values in maps):
+            raise EdgeSdkError(f"the {target.upper()} graph's outputs overflow FP16: the network is unstable")
+        return maps
+
+    sizes, drift = graph.spec.sizes, {}
+    expected = outputs(graph.model, "cpu")
+    files = {self_test_name(size): values.astype("<f2").tobytes() for size, values in zip(sizes, expected, strict=True)}
     for target, name in _GRAPH_FILES.items():
         files[name] = deployed[target].SerializeToString()
-        run = GraphModel(graph.spec, deployed[target], target).runner()
-        for size in graph.spec.sizes:
-            outputs = self_test.flatten([level[0] for level in run(self_test.picture(size)[None])])
-            if not np.abs(outputs).max() < np.finfo(np.float16).max:
-                raise EdgeSdkError(f"the {target.upper()} graph's outputs overflow: the network is unstable")
-            files[self_test_name(name, size)] = outputs.astype("<f2").tobytes()
-    return files
+        drift[name] = round(max(map(self_test.drift, outputs(deployed[target], target), expected)), 3)
+    files[PLUGIN_GRAPH] = with_plugins(graph, deployed["gpu"]).SerializeToString()
+    return Bundle(graph.spec, job.precision, job.plugins, facts, drift, files)

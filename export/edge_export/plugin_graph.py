@@ -2,6 +2,7 @@
 
 from edge_kernels import plugin_names as names
 from edge_kernels.head import CODINGS, MAX_DETECTIONS
+import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from edge_export.graph import Graph
@@ -12,7 +13,8 @@ def with_plugins(traced: Traced, plain: ModelProto) -> ModelProto:
     """The raw maps stay outputs, so that a built engine can be held to the self-test and to the reference NMS."""
     graph, spec = Graph(plain), traced.spec
     steps = {name: [item for item in graph.nodes if traced.select_of(item) == name] for name in traced.selects}
-    nodes, constants = [], {}
+    nodes: list[NodeProto] = []
+    constants: dict[str, np.ndarray] = {}
     for item in graph.nodes:
         name = traced.select_of(item)
         if name is None or item.op_type in ("QuantizeLinear", "DequantizeLinear"):

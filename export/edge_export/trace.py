@@ -14,7 +14,7 @@ from edge_export.graph import Graph, node, rewired
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.networks.blocks import Predict, SkSelect, folded
 from edge_sdk.networks.checkpoint import Checkpoint
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.onnx_runner import INPUT, OnnxRunner
 
 OPSET, IR_VERSION = 19, 9  # the first with FP16 scales, and one that TensorRT 10.3 reads
@@ -70,7 +70,7 @@ class Traced(Graph):
     def _check_parity(self) -> float:
         run, worst = OnnxRunner(self.model.SerializeToString()), 0.0
         for size in self.spec.sizes:
-            picture = self_test.picture(size)
+            picture = drawing.picture(size)
             batch = np.stack([picture, 255 - picture])
             expected = self_test.flatten([level[1].numpy() for level in self._network(torch.from_numpy(batch))])
             drift = self_test.drift(self_test.flatten([level[1] for level in run(batch)]), expected)

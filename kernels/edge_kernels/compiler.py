@@ -26,7 +26,7 @@ def compile_kernels(sm: int) -> bytes:
     main = headers.pop(b"kernels.cu")
     program = call(nvrtc.nvrtcCreateProgram, main, b"kernels.cu", len(headers), [*headers.values()], [*headers])
     try:
-        options = [f"--gpu-architecture=sm_{sm}".encode(), b"--std=c++17", b"--generate-line-info"]
+        options = [f"--gpu-architecture=sm_{sm}".encode(), b"--std=c++17", b"-default-device", b"-lineinfo"]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0] != 0:
             log = bytes(call(nvrtc.nvrtcGetProgramLogSize, program))
             call(nvrtc.nvrtcGetProgramLog, program, log)

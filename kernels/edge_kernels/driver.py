@@ -98,7 +98,7 @@ class Gpu:
         owned.callback(call, cu.cuMemFreeHost, pointer)
         finalizer = weakref.finalize(memory, _release, handle, call(cu.cuDevicePrimaryCtxRetain, handle), owned, set())
         finalizer.atexit = False  # a camera thread may still be filling it
-        return np.frombuffer(memory, np.uint8)
+        return np.frombuffer(memoryview(memory), np.uint8)
 
     def mapped(self, host: NDArray[Any]) -> int | None:
         """The address at which kernels see a pinned array, or None for an ordinary one."""

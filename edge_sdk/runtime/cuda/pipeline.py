@@ -13,7 +13,7 @@ from edge_kernels.launchers import Kernels
 from edge_kernels.reference import Floats, Pixels, decode, to_frame
 
 from edge_sdk.errors import InferenceError
-from edge_sdk.runtime import self_test
+from edge_sdk.runtime import drawing
 from edge_sdk.runtime.cache import cached
 from edge_sdk.runtime.cuda.lane import Executor, Lane
 from edge_sdk.runtime.cuda.upload import Uploader
@@ -24,7 +24,7 @@ BATCH = 4  # a list of frames goes through in groups of this many
 
 
 def load_kernels(gpu: Gpu) -> Kernels:
-    key = [compiler.compiler_version(), str(gpu.device.sm), *compiler.read_sources().values()]
+    key: list[bytes | str] = [compiler.compiler_version(), str(gpu.device.sm), *compiler.read_sources().values()]
     return Kernels(gpu, cached("cubin", key, lambda: compiler.compile_kernels(gpu.device.sm)))
 
 
@@ -54,7 +54,7 @@ class CudaBackend:
 
     def detect(self, frames: Sequence[Frame]) -> list[Floats]:
         placements = [place(frame.size, self._spec.sizes) for frame in frames]
-        results = {}
+        results: dict[int, Floats] = {}
         with self._working():
             for size in {placement.canvas for placement in placements}:
                 alike = [index for index, placement in enumerate(placements) if placement.canvas == size]
@@ -119,7 +119,7 @@ class CudaBackend:
         """The raw maps must be right, and the boxes must be those that the NumPy reference decodes from them."""
         placement = place(size, [size])
         lane.thresholds[:] = 0, 0.5
-        self._run(lane, [(Frame(self_test.picture(size)), placement)] * batch)
+        self._run(lane, [(Frame(drawing.picture(size)), placement)] * batch)
         for slot, maps in enumerate(zip(*lane.raw_maps(), strict=True)):
             self._executor.verify(size, maps)
             rows, candidates = lane.rows(slot, placement), decode(maps, self._spec.head, 0)

@@ -10,7 +10,6 @@ from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
 
 from edge_sdk.errors import InferenceError
-from edge_sdk.runtime import self_test
 from edge_sdk.runtime.bundle import GPU_GRAPH, PLUGIN_GRAPH, Bundle
 from edge_sdk.runtime.cache import cached
 from edge_sdk.runtime.cuda.lane import Buffers, Work
@@ -28,7 +27,7 @@ class TensorRtExecutor:
         self._graph = bundle.files[PLUGIN_GRAPH if plugins else GPU_GRAPH]
         self.name = f"{self._trt.name} cuda:{index} {bundle.precision}" + (" plugins" if plugins else "")
         library = load_plugins(self._trt) if plugins else ""
-        self.key = [
+        self.key: list[bytes | str] = [
             self._graph,
             RECIPE_VERSION,
             self._trt.name,
@@ -98,7 +97,7 @@ class TensorRtExecutor:
         return gpu.capture(work)
 
     def verify(self, size: Size, maps: Sequence[Floats]) -> None:
-        self_test.check(maps, self._bundle.expected(GPU_GRAPH, size), self._bundle.precision, self.name)
+        self._bundle.verify(GPU_GRAPH, size, maps, self.name)
 
     def _check_plugins(self, engine: Any) -> None:
         layers = engine.create_engine_inspector().get_engine_information(self._trt.api.LayerInformationFormat.JSON)
