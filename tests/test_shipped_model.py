@@ -1,0 +1,21 @@
+"""The shipped files, and their accuracy on real photographs where those are at hand."""
+
+from edge_sdk.data.dataset import Dataset
+from edge_sdk.evaluation.scoring import evaluate
+from edge_sdk.networks.checkpoint import Checkpoint
+from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.shipped import SHIPPED_BUNDLE, SHIPPED_CHECKPOINT
+
+
+def test_the_bundle_is_the_checkpoint_s_and_mostly_int8():
+    bundle, checkpoint = Bundle.load(SHIPPED_BUNDLE), Checkpoint.load(SHIPPED_CHECKPOINT)
+    assert (bundle.spec, bundle.facts["accuracy"]) == (checkpoint.spec, checkpoint.int8["accuracy"])
+    assert min(bundle.facts["int8_share"].values()) >= 0.7
+    assert SHIPPED_BUNDLE.stat().st_size + SHIPPED_CHECKPOINT.stat().st_size < 10e6
+
+
+def test_accuracy(photos):
+    wmd2, site = (Dataset.load(photos / name).for_evaluation() for name in ("wmd2", "site"))
+    bundle, checkpoint = Bundle.load(SHIPPED_BUNDLE), Checkpoint.load(SHIPPED_CHECKPOINT)
+    assert evaluate(bundle, wmd2).map50 >= 0.70
+    assert evaluate(bundle, [*wmd2, *site]).map50 >= evaluate(checkpoint, [*wmd2, *site]).map50 - 0.01

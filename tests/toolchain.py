@@ -1,0 +1,59 @@
+"""Compilers and headers for the tests that build C++."""
+
+import os
+import shutil
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from edge_kernels.build import PLUGIN_SOURCES, find_nvcc
+
+TESTS = Path(__file__).parent
+KERNEL_SOURCES = PLUGIN_SOURCES.parent / "cuda"
+SANITISED = [
+    "-std=c++17",
+    "-O1",
+    "-g1",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-ffp-contract=off",
+]
+
+
+def execute(*command, **options):
+    done = subprocess.run(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+    assert done.returncode == 0, done.stdout[-8000:]
+    return done.stdout
+
+
+def nvcc():
+    return find_nvcc() or pytest.skip("needs the CUDA toolkit's nvcc")
+
+
+def cuda_include(header):
+    """From the toolkit, or else from NVIDIA's wheels."""
+    wheels = find_spec("nvidia")
+    roots = [
+        Path("/usr/local/cuda"),
+        *(p for root in (wheels.submodule_search_locations if wheels else ()) for p in Path(root).iterdir()),
+    ]
+    found = [root / "include" for root in roots if (root / "include" / header).is_file()]
+    return found[0] if found else pytest.skip(f"needs CUDA's {header}")
+
+
+def compile_for_host(*arguments, header="cuda.h"):
+    """With ASan and UBSan, and with the kernels' threads as fibers."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    includes = [f"-I{TESTS / 'simulator'}", f"-I{KERNEL_SOURCES}", "-isystem", cuda_include(header)]
+    execute("g++", *SANITISED, *includes, *arguments)
+
+
+def tensorrt_roots():
+    """One test parameter for each folder in TENSORRT_ROOTS."""
+    roots = [Path(root) for root in os.environ.get("TENSORRT_ROOTS", "").split(os.pathsep) if root]
+    reason = "needs TensorRT's headers, which no wheel holds: list folders with an include/ in TENSORRT_ROOTS"
+    return [pytest.param(root, id=root.name) for root in roots] or [pytest.param(None, marks=pytest.mark.skip(reason))]
