@@ -11,9 +11,11 @@ T = TypeVar("T")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def progress_bar() -> Progress:
+def progress_bar(shown: bool = True) -> Progress:
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    return Progress(*columns, console=stderr, transient=True, redirect_stdout=False, disable=not stderr.is_terminal)
+    return Progress(
+        *columns, console=stderr, transient=True, redirect_stdout=False, disable=not (shown and stderr.is_terminal)
+    )
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:

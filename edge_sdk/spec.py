@@ -21,6 +21,7 @@ class ModelSpec:
     sizes: tuple[Size, ...] = DEFAULT_SIZES
     conf: float = 0.4
     iou: float = 0.45
+    width: float = 1  # the multiplier of the architecture's channels
 
     def __post_init__(self) -> None:
         named = all(isinstance(name, str) and name for name in self.classes)
@@ -58,4 +59,5 @@ class ModelSpec:
             sizes=tuple(Size(int(width), int(height)) for width, height in fields["sizes"]),
             conf=fields["conf"],
             iou=fields["iou"],
+            width=fields.get("width", 1),
         )

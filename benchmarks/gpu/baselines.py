@@ -8,24 +8,22 @@ from edge_kernels.head import MAX_DETECTIONS, Head
 from edge_kernels.reference import Pixels
 from torch import Tensor
 
-from edge_sdk.training.loss import decode_boxes
+from edge_sdk.training.assign import Grid
+from edge_sdk.training.box_loss import decode_boxes
 
 
 class TorchDecodeNms:
     """For an anchor-free head. The grid is worked out once, and only the candidates' boxes are decoded."""
 
     def __init__(self, head: Head, maps: list[Tensor]) -> None:
-        cells = [torch.cartesian_prod(*map(torch.arange, level.shape[2:])).flip(1) + 0.5 for level in maps]
-        strides = [torch.full((len(grid),), float(stride)) for grid, stride in zip(cells, head.strides, strict=True)]
-        self._strides = torch.cat(strides).to(maps[0].device)
-        self._centres = torch.cat(cells).to(maps[0].device) * self._strides[:, None]
+        self._grid = Grid.of(head, [level.shape[2:] for level in maps], maps[0].device)
 
     def __call__(self, maps: list[Tensor], conf: float, iou: float) -> Tensor:
         raw = torch.cat([level[0].flatten(1) for level in maps], 1)
         certainty, classes = raw[5:].softmax(0).max(0)
         scores = raw[4].sigmoid() * certainty
         (chosen,) = (scores > conf).nonzero(as_tuple=True)
-        boxes = decode_boxes(raw.T[chosen], self._centres[chosen], self._strides[chosen])
+        boxes = decode_boxes(raw.T[chosen], "free", self._grid.at(chosen))
         return suppressed(boxes, scores[chosen], classes[chosen], iou)
 
 

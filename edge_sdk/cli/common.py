@@ -6,16 +6,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from edge_kernels.geometry import Size
 
 from edge_sdk.errors import EdgeSdkError, install_hint
-from edge_sdk.runtime.backend import Model
+from edge_sdk.evaluation.tables import cell
 from edge_sdk.runtime.bundle import Bundle
 from edge_sdk.runtime.devices import DEVICE_NAME
 from edge_sdk.shipped import SHIPPED_BUNDLE
+
+if TYPE_CHECKING:
+    from edge_sdk.networks.checkpoint import Checkpoint
 
 PATH = click.Path(path_type=Path)
 
@@ -53,6 +56,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON a
 model_option = click.option("--model", type=PATH, help="A bundle or a checkpoint.  [default: the shipped model]")
 device_option = click.option("--device", default="auto", callback=_parse_device, help="auto, cpu, cuda or cuda:N.")
 threads_option = click.option("--threads", type=click.IntRange(1, 256), help="CPU threads for the network.")
+width_option = click.option("--width", type=Number(0, min_open=True), help="Multiplies a paper network's channels.")
 class_map_option = click.option(
     "--class-map", multiple=True, callback=_parse_class_map, metavar="NAME=LABEL,...", help="Rename the data's classes."
 )
@@ -67,7 +71,7 @@ def needs(extra: str) -> Iterator[None]:
         raise EdgeSdkError(f"this needs {error.name}, which is not installed; {install_hint(extra)}") from error
 
 
-def load_model(path: Path | None) -> Model:
+def load_model(path: Path | None) -> "Bundle | Checkpoint":
     if path is not None and path.suffix == ".safetensors":
         with needs("export"):
             from edge_sdk.networks.checkpoint import Checkpoint
@@ -80,11 +84,7 @@ def print_json(report: object) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Left-aligned columns. Floats get three decimals, and None is a dash."""
-    cells = [
-        [f"{cell:.3f}" if isinstance(cell, float) else "-" if cell is None else str(cell) for cell in row]
-        for row in rows
-    ]
+    cells = [list(map(cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -5,31 +5,59 @@ from pathlib import Path
 import click
 
 from edge_sdk.cli import common
+from edge_sdk.evaluation.speed import quick_speed
+from edge_sdk.evaluation.tables import footnote, tables
+from edge_sdk.files import write_file
+from edge_sdk.shipped import SHIPPED_BUNDLE
 
 
 @click.command("eval")
 @click.option("--data", type=common.PATH, required=True, help="Holds val/, or is one labelled folder.")
 @common.model_option
+@click.option("--robustness", is_flag=True, help="Also score under noise, low light, blur, fog and rain.")
+@click.option(
+    "--report",
+    type=common.PATH,
+    is_flag=False,
+    flag_value="report.html",
+    help="Write an HTML page, by default report.html.",
+)
 @common.class_map_option
 @common.device_option
 @common.json_option
-def command(data: Path, model: Path | None, class_map: dict[str, str], device: str, as_json: bool) -> None:
+def command(
+    data: Path,
+    model: Path | None,
+    robustness: bool,
+    report: Path | None,
+    class_map: dict[str, str],
+    device: str,
+    as_json: bool,
+) -> None:
     """Score a bundle or a checkpoint on labelled images, with one label for each face."""
+    if report and report.suffix not in (".html", ".htm"):
+        raise click.BadParameter("the page's name ends in .html", param_hint="--report")
     with common.needs("eval"):
         from edge_sdk.data.dataset import Dataset
+        from edge_sdk.evaluation import breakdown
         from edge_sdk.evaluation.scoring import evaluate
 
-    report = evaluate(common.load_model(model), Dataset.load(data, class_map).for_evaluation(), device).to_json()
+        if report:
+            from edge_sdk.evaluation.report import render_report
+
+    path = model or SHIPPED_BUNDLE
+    loaded, samples = common.load_model(path), Dataset.load(data, class_map).for_evaluation()
+    evaluation = evaluate(loaded, samples, device)
+    figures = breakdown.summary(evaluation) | {key: loaded.facts[key] for key in ("parameters", "gflops")}
+    figures |= {"bytes": path.stat().st_size, "fps": quick_speed(loaded, device)["fps"]}
+    if robustness:
+        figures["robustness"] = breakdown.robustness(loaded, samples, device)
+    if report:
+        write_file(report, render_report(f"{path.name} on {data.absolute().name}", figures, evaluation, samples))
     if as_json:
-        common.print_json(report)
+        common.print_json(figures | {"report": report and str(report)})
         return
-    rows = {**report["classes"], "all": {**report, "ap50": report["map50"], "ap50_95": report["map50_95"]}}
-    columns = {
-        "boxes": "boxes",
-        "ap50": "AP@0.5",
-        "ap50_95": "AP@0.5:0.95",
-        "precision": "precision",
-        "recall": "recall",
-    }
-    common.print_table([["class", *columns.values()], *([name, *map(row.get, columns)] for name, row in rows.items())])
-    click.echo(f"\n{report['images']} images on {report['backend']}. Precision and recall are at {report['conf']}.")
+    for table in tables(figures):
+        common.print_table(table)
+        click.echo()
+    click.echo(footnote(figures) + (f"\nReport: {report}" if report else ""))

@@ -6,27 +6,31 @@ from typing import Any
 import click
 
 from edge_sdk.cli import common
+from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.spec import ModelSpec
 
 
 @click.command("info")
 @click.argument("model", type=common.PATH, required=False)
 @click.option("--arch", help="Describe an untrained network with the three mask classes.")
+@common.width_option
 @common.json_option
-def command(model: Path | None, arch: str | None, as_json: bool) -> None:
+def command(model: Path | None, arch: str | None, width: float | None, as_json: bool) -> None:
     """Describe a bundle, a checkpoint or an architecture. GFLOPs are at the first input size."""
     if model and arch:
         raise click.UsageError("give MODEL or --arch, not both")
-    loaded = None if arch else common.load_model(model)
+    if width and not arch:
+        raise click.UsageError("--width goes with --arch")
+    loaded = _untrained(arch, width or 1) if arch else common.load_model(model)
+    report = loaded.spec.to_json() | loaded.facts
     if isinstance(loaded, Bundle):
-        report = {**loaded.spec.to_json(), "precision": loaded.precision, "plugins": loaded.plugins, **loaded.facts}
-    else:
-        report = _describe_network(loaded, arch)
+        report |= {"precision": loaded.precision, "plugins": loaded.plugins}
     if as_json:
         common.print_json(report)
         return
     rows = {
-        "architecture": report["arch"],
+        "architecture": report["arch"] + ("" if report["width"] == 1 else f" at width {report['width']}"),
         "classes": ", ".join(report["classes"]),
         "input sizes": ", ".join(map(str, report["sizes"])),
         "precision": report.get("precision"),
@@ -40,20 +44,10 @@ def command(model: Path | None, arch: str | None, as_json: bool) -> None:
     common.print_table(rows.items())
 
 
-def _describe_network(checkpoint: Any, arch: str | None) -> dict[str, Any]:
+def _untrained(arch: str, width: float) -> Any:
     with common.needs("export"):
-        from edge_sdk.data.class_names import MASK_LABELS
         from edge_sdk.networks.checkpoint import Checkpoint
-        from edge_sdk.networks.cost import cost_of
         from edge_sdk.networks.registry import build_network
-        from edge_sdk.spec import ModelSpec
 
-    if arch:
-        network = build_network(arch, len(MASK_LABELS))
-        checkpoint = Checkpoint(ModelSpec(arch, MASK_LABELS, network.head), network)
-    return {
-        **checkpoint.spec.to_json(),
-        **cost_of(checkpoint.network, checkpoint.spec.sizes[0]),
-        "training": checkpoint.training,
-        "accuracy": checkpoint.int8 and checkpoint.int8["accuracy"],
-    }
+    network = build_network(arch, len(MASK_LABELS), width)
+    return Checkpoint(ModelSpec(arch, MASK_LABELS, network.head, width=width), network)

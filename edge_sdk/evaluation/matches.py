@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 Weights = NDArray[np.float64]  # (resamples, images): how often each image counts
 
 _RECALLS = np.linspace(0, 1, 101)
+_RESAMPLES = 1000
+
+
+def resamples(images: int) -> Weights:
+    """The bootstrap's draws, with replacement. They are the same on every call, so that two results can be paired."""
+    return np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), _RESAMPLES).astype(float)
 
 
 @dataclass(frozen=True)

@@ -2,62 +2,85 @@
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from edge_kernels.reference import Pixels
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from edge_sdk.data.dataset import require_classes
 from edge_sdk.data.sample import Sample, Truth
 from edge_sdk.detections import Detections
-from edge_sdk.evaluation.matches import ClassMatches
+from edge_sdk.evaluation.matches import ClassMatches, Weights
 from edge_sdk.progress import track
 from edge_sdk.runtime.backend import Model
 from edge_sdk.runtime.detector import Detector
 
 LEAST_SCORE = 0.01  # AP needs the detections below the deployed threshold too
+_IOUS = np.append(np.linspace(0.5, 0.95, 10), 0.4)  # COCO's, and the YOLO-MSM paper's
 
 
 @dataclass(frozen=True)
 class Evaluation:
     backend: str
-    images: int
     conf: float
+    truths: Sequence[Truth]
+    found: Sequence[Detections]
     precision: dict[str, np.ndarray]  # by class with true boxes: COCO's (IoU thresholds, recalls) table
     matches: dict[str, ClassMatches]  # by every class of the model
+
+    @property
+    def images(self) -> int:
+        return len(self.truths)
 
     @property
     def map50(self) -> float:
         return float(np.mean([table[0] for table in self.precision.values()]))
 
+    def weighted_ap50(self, weights: Weights) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The mean, and each class's, for each row of `weights`; NaN where a row holds no such true box."""
+        classes = {name: self.matches[name].average_precision(weights) for name in self.precision}
+        table = np.array(list(classes.values()))
+        with np.errstate(invalid="ignore"):
+            return np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0), classes
+
     def to_json(self) -> dict[str, Any]:
-        """`precision` and `recall` are at the deployed threshold `conf`. A figure with nothing to divide is null."""
+        """Precision, recall and F1 are at the deployed threshold `conf`. A figure with nothing to divide is null."""
         counts = {
             name: np.array([(m.hits & (m.scores > self.conf)).sum(), (m.scores > self.conf).sum(), m.truths.sum()])
             for name, m in self.matches.items()
         }
         return {
-            "map50": self.map50,
-            "map50_95": float(np.mean(list(self.precision.values()))),
+            **_averages("map", np.mean(list(self.precision.values()), axis=0)),
             **_rates(*sum(counts.values(), np.zeros(3, int)).tolist()),
             "conf": self.conf,
             "images": self.images,
             "backend": self.backend,
             "classes": {
-                name: {"ap50": float(table[0].mean()), "ap50_95": float(table.mean()), **_rates(*counts[name].tolist())}
-                for name, table in self.precision.items()
+                name: _averages("ap", table) | _rates(*counts[name].tolist()) for name, table in self.precision.items()
             },
         }
 
 
+def _averages(prefix: str, table: np.ndarray) -> dict[str, float | None]:
+    return {
+        f"{prefix}{name}": float(rows.mean())
+        for name, rows in (("40", table[-1]), ("50", table[0]), ("50_95", table[:-1]))
+    }
+
+
 def _rates(hits: int, detections: int, truths: int) -> dict[str, float | None]:
-    return {"precision": hits / detections if detections else None, "recall": hits / truths, "boxes": truths}
+    precision = hits / detections if detections else None
+    return {"precision": precision, "recall": hits / truths, "f1": 2 * hits / (detections + truths), "boxes": truths}
 
 
-def evaluate(model: Model, samples: Sequence[Sample], device: str = "cpu") -> Evaluation:
+def evaluate(
+    model: Model, samples: Sequence[Sample], device: str = "cpu", alter: Callable[[Pixels], Pixels] | None = None
+) -> Evaluation:
+    """`alter` changes each image before the detector sees it."""
     spec = model.spec
     require_classes(samples, spec.classes)
     truths, found = [], []
@@ -65,11 +88,18 @@ def evaluate(model: Model, samples: Sequence[Sample], device: str = "cpu") -> Ev
         for sample in track(samples, "Evaluating"):
             image, truth = sample.load(spec.classes)
             truths.append(truth)
-            found.append(detector(image))
+            found.append(detector(alter(image) if alter else image))
         return score(truths, found, spec.conf, detector.backend)
 
 
-def score(truths: Sequence[Truth], found: Sequence[Detections], conf: float, backend: str) -> Evaluation:
+def score(
+    truths: Sequence[Truth],
+    found: Sequence[Detections],
+    conf: float,
+    backend: str,
+    sides: tuple[float, float] = (0, 1e5),
+) -> Evaluation:
+    """Only faces whose area's square root is within `sides` count."""
     classes, images = found[0].classes, len(truths)
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCOeval(
@@ -77,13 +107,13 @@ def score(truths: Sequence[Truth], found: Sequence[Detections], conf: float, bac
             _coco([(faces.xyxy, faces.class_ids, faces.scores) for faces in found], "score", len(classes)),
             "bbox",
         )
-        coco.params.areaRng, coco.params.maxDets = coco.params.areaRng[:1], coco.params.maxDets[-1:]
+        coco.params.areaRng, coco.params.maxDets, coco.params.iouThrs = [[side**2 for side in sides]], [100], _IOUS
         coco.evaluate()
         coco.accumulate()
     matches = {name: _matches(coco.evalImgs[k * images : (k + 1) * images]) for k, name in enumerate(classes)}
     tables = coco.eval["precision"][..., 0, 0]
     precision = {name: tables[..., k] for k, name in enumerate(classes) if matches[name].truths.any()}
-    return Evaluation(backend, images, conf, precision, matches)
+    return Evaluation(backend, conf, truths, found, precision, matches)
 
 
 def _coco(images: list[tuple[np.ndarray, np.ndarray, np.ndarray]], key: str, classes: int) -> COCO:

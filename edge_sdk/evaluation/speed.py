@@ -1,6 +1,6 @@
 """Times a detector from frame to boxes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import cycle, islice
 from time import perf_counter
 from typing import Any
@@ -47,13 +47,10 @@ def measure(detector: Detector, frames: Sequence[Pixels], runs: int, batch: int 
     }
 
 
-def quick_latency(models: Mapping[str, Model]) -> dict[str, float]:
-    """Each model's median milliseconds on the CPU."""
-    frames, medians = generated_frames(), {}
-    for name, model in models.items():
-        with Detector(model, device="cpu") as detector:
-            medians[name] = measure(detector, frames, runs=20)["p50_ms"]
-    return medians
+def quick_speed(model: Model, device: str) -> dict[str, Any]:
+    """A short `measure`, on generated frames, to print beside accuracy."""
+    with Detector(model, device=device) as detector:
+        return measure(detector, generated_frames(), runs=20)
 
 
 def _percentiles(times: Sequence[float]) -> dict[str, float]:

@@ -2,7 +2,9 @@
 
 import copy
 import math
-from typing import TypeVar
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
 
 import torch
 from edge_kernels.geometry import PAD
@@ -13,14 +15,24 @@ from torch.nn.utils import fuse_conv_bn_eval
 from edge_sdk.networks.depthwise import DepthwiseConv2d
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+Activation = Literal["relu", "leaky", "silu", None]
 
+_ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "leaky": partial(nn.LeakyReLU, 0.01, inplace=True),  # the slope of timm's DarkNet-53 weights
+    "silu": nn.SiLU,
+    None: nn.Identity,
+}
 _FACE_PRIOR = 0.005
 
 
 class Network(nn.Module):
     """Maps (batch, height, width, 3) uint8 BGR to the raw maps that `head` describes."""
 
-    head: Head
+    head: Head  # with the default anchors; a trained model's own are in its spec
+    backbone: nn.Module
+    pretrained: str | None = None  # timm's name for ImageNet weights that fit the backbone
+    box_loss: Literal["ciou", "squared"] = "ciou"
 
     def forward(self, frames: Tensor) -> list[Tensor]:
         pixels = frames.to(next(self.parameters()).dtype).permute(0, 3, 1, 2)
@@ -30,55 +42,56 @@ class Network(nn.Module):
     def maps(self, pixels: Tensor) -> list[Tensor]:
         raise NotImplementedError
 
-    def load_pretrained(self) -> None:
-        """Download and load the backbone's ImageNet weights."""
-        raise NotImplementedError
+
+class Stages(nn.Module):
+    """Runs its children in turn, and gives the output of each."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        features = []
+        for stage in self.children():
+            x = stage(x)
+            features.append(x)
+        return features
 
 
 class ConvBlock(nn.Module):
-    """Convolution, batch normalisation and, unless `linear`, ReLU."""
+    """Convolution, batch normalisation and activation."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, *, groups: int = 1, linear: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        *,
+        groups: int = 1,
+        dilation: int = 1,
+        act: Activation = "relu",
     ) -> None:
         super().__init__()
-        convolution = DepthwiseConv2d if inputs == outputs == groups > 1 else nn.Conv2d
-        self.conv = convolution(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        convolution = DepthwiseConv2d if inputs == outputs == groups > 1 == dilation else nn.Conv2d
+        padding = (kernel - 1) // 2 * dilation
+        self.conv = convolution(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs)
-        self.act = nn.Identity() if linear else nn.ReLU(inplace=True)
+        self.act = _ACTIVATIONS[act]()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.norm(self.conv(x)))
 
 
-class SkSelect(nn.Module):
-    """The Fuse and Select steps of selective-kernel attention.
-
-    A two-way softmax is the sigmoid of the difference of its logits, so one `gate` stands for the paper's A - B.
-    """
-
-    def __init__(self, channels: int, hidden: int) -> None:
-        super().__init__()
-        self.reduce = nn.Conv2d(channels, hidden, 1)
-        self.gate = nn.Conv2d(hidden, channels, 1)
-
-    def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        fused = a.mean((2, 3), keepdim=True) + b.mean((2, 3), keepdim=True)
-        share = torch.sigmoid(self.gate(torch.relu(self.reduce(fused))))
-        return a * share + b * (1 - share)
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) + x
 
 
-class SelectiveKernel(nn.Module):
-    """Splits into 3x3 and 5x5 branches, and lets the whole picture choose between them for each channel."""
-
-    def __init__(self, channels: int, *, groups: int, hidden: int) -> None:
-        super().__init__()
-        self.narrow = ConvBlock(channels, channels, 3, groups=groups)
-        self.wide = ConvBlock(channels, channels, 5, groups=groups)
-        self.select = SkSelect(channels, hidden)
+class PyramidPool(nn.Module):
+    """Joins a map with its 5x5, 9x9 and 13x13 maxima. Three 5x5 pools in a row give just those, for less."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.select(self.narrow(x), self.wide(x))
+        scales = [x]
+        for _ in range(3):
+            scales.append(torch.max_pool2d(scales[-1], 5, 1, 2))
+        return torch.cat(scales, 1)
 
 
 class Predict(nn.Conv2d):
@@ -96,6 +109,15 @@ class Predict(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         maps = super().forward(input)
         return maps if self.split == 1 else torch.pixel_shuffle(maps, self.split)
+
+
+def upsample(x: Tensor, times: int = 2) -> Tensor:
+    return nn.functional.interpolate(x, scale_factor=float(times))
+
+
+def scaled(channels: int, width: float) -> int:
+    """A multiple of 8, which tensor cores need."""
+    return max(1, round(channels * width / 8)) * 8
 
 
 def folded(module: ModuleT) -> ModuleT:

@@ -1,11 +1,13 @@
 """A trained network with all that is needed to run or export it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.networks.blocks import Network
+from edge_sdk.networks.cost import cost_of
 from edge_sdk.networks.executor import open_torch_backend
 from edge_sdk.networks.registry import build_network
 from edge_sdk.networks.tensor_file import read_tensors, write_tensors
@@ -27,7 +29,7 @@ class Checkpoint:
         tensors, header = read_tensors(path, "checkpoint")
         try:
             spec = ModelSpec.from_json(header["model"])
-            network = build_network(spec.arch, len(spec.classes))
+            network = build_network(spec.arch, len(spec.classes), spec.width)
             network.load_state_dict(tensors)
             return cls(spec, network.eval(), header["training"], header["int8"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -40,6 +42,12 @@ class Checkpoint:
         }
         description = {"model": self.spec.to_json(), "training": self.training, "int8": self.int8}
         write_tensors(path, "checkpoint", tensors, description)
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What is known of it, under the names that a bundle's facts have."""
+        accuracy = self.int8 and self.int8["accuracy"]
+        return {**cost_of(self.network, self.spec.sizes[0]), "training": self.training, "accuracy": accuracy}
 
     def open(self, options: Options) -> Backend:
         return open_torch_backend(self.network, options)

@@ -2,9 +2,10 @@
 
 from edge_kernels.head import Head
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
-from edge_sdk.networks.blocks import ConvBlock, Network, Predict, SelectiveKernel
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.networks.attention import SelectiveKernel
+from edge_sdk.networks.blocks import ConvBlock, Network, Predict, upsample
 from edge_sdk.networks.mobilenet import MobileNet
 
 WIDTH = 64  # a multiple of 32, which INT8 tensor cores and VNNI both fill
@@ -15,7 +16,7 @@ class Level(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.lateral = ConvBlock(inputs, WIDTH, linear=True)
+        self.lateral = ConvBlock(inputs, WIDTH, act=None)
         self.attend = SelectiveKernel(WIDTH, groups=WIDTH, hidden=WIDTH // 4)
         self.mix = ConvBlock(WIDTH, WIDTH, 3)
         self.hidden = ConvBlock(WIDTH, WIDTH)
@@ -32,9 +33,12 @@ class EdgeNet(Network):
     """MobileNetV4, a top-down neck with SK attention at each scale, and anchor-free heads. All ReLU, for INT8."""
 
     head = Head("free", (4, 8, 16, 32))
+    pretrained = "mobilenetv4_conv_small.e2400_r224_in1k"
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, width: float) -> None:
         super().__init__()
+        if width != 1:
+            raise EdgeSdkError("edge has one width, that of its pretrained backbone; the papers' networks take --width")
         self.backbone = MobileNet()
         self.detail = ConvBlock(MobileNet.CHANNELS[0], WIDTH, 3, 2)
         self.levels = nn.ModuleList(Level(channels) for channels in MobileNet.CHANNELS[1:])
@@ -44,9 +48,6 @@ class EdgeNet(Network):
     def maps(self, pixels: Tensor) -> list[Tensor]:
         stride4, stride8, stride16, stride32 = self.backbone(pixels)
         x, large = self.levels[2](stride32)
-        x, medium = self.levels[1](stride16, interpolate(x, scale_factor=2.0))
-        _, small = self.levels[0](stride8, interpolate(x, scale_factor=2.0), self.detail(stride4))
+        x, medium = self.levels[1](stride16, upsample(x))
+        _, small = self.levels[0](stride8, upsample(x), self.detail(stride4))
         return [head(x) for head, x in zip(self.heads, (small, small, medium, large), strict=True)]
-
-    def load_pretrained(self) -> None:
-        self.backbone.load_pretrained()

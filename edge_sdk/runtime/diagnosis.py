@@ -20,7 +20,7 @@ from edge_sdk.runtime.tensorrt.library import installed_module, load_tensorrt
 from edge_sdk.runtime.tensorrt.plugins import load_plugins, why_no_plugins
 
 _EXTRAS = {
-    "eval": ("pycocotools", "yaml"),
+    "eval": ("pycocotools", "yaml", "matplotlib"),
     "export": ("pycocotools", "yaml", "torch", "onnx", "onnxscript", "onnxsim", "safetensors"),
     "train": ("timm",),
 }

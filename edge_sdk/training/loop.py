@@ -1,95 +1,77 @@
 """A training run: epochs, validation, and the files that it leaves."""
 
-import itertools
 import json
 import logging
 import math
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from edge_sdk.data.dataset import require_classes
 from edge_sdk.data.sample import Sample
 from edge_sdk.errors import EdgeSdkError
+from edge_sdk.evaluation.plots import history_plot
 from edge_sdk.evaluation.scoring import evaluate
 from edge_sdk.files import write_file
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.progress import progress_bar, track
-from edge_sdk.training.loss import PARTS, balance, detection_loss
+from edge_sdk.training import feed, gis
+from edge_sdk.training.loss import PARTS, DetectionLoss
 from edge_sdk.training.photos import Photo, Photos
 from edge_sdk.training.scenes import Scenes
 from edge_sdk.training.state import TrainState
+from edge_sdk.training.team import Team
 
 log = logging.getLogger(__name__)
 
-STATE, BEST, HISTORY = "state.safetensors", "best.safetensors", "history.json"
-_VALIDATION_SHARE = 0.04  # of the run's time
+STATE, BEST, HISTORY, PLOT = "state.safetensors", "best.safetensors", "history.json", "history.png"
+_VALIDATION_SHARE, _VALIDATION_EPOCHS = 0.04, 20  # validation takes this share of the time, or comes this often
 
 
-def train(state: TrainState, training: Sequence[Sample], validation: Sequence[Sample], run: Path) -> Path:
+def train(state: TrainState, training: Sequence[Sample], validation: Sequence[Sample], run: Path, team: Team) -> Path:
     """Run to the end of the schedule, from wherever `state` stands. Returns the best checkpoint."""
-    settings, position = state.settings, state.position
-    require_classes(training, state.spec.classes)
-    require_classes(validation, state.spec.classes)
-    if settings.crop % max(state.spec.head.strides):
-        raise EdgeSdkError(f"--crop is a multiple of {max(state.spec.head.strides)}, not {settings.crop}")
-    for sample in track([*training, *validation], "Checking images"):
-        sample.load(state.spec.classes)
-    steps = math.ceil(len(training) / settings.batch)
-    photos = Photos(training, state.spec.classes)
-    batches = _batches(Scenes(photos, state.spec, settings.crop, settings.seed), state)
-    criterion = partial(
-        detection_loss, head=state.spec.head, class_weights=balance(torch.tensor(photos.counts, device=state.device))
-    )
-    began, next_validation = monotonic() - position.seconds, 0.0
-
-    def progress() -> float:
-        return (
-            position.seconds / (60 * settings.minutes)
-            if settings.minutes
-            else position.step / (steps * settings.epochs)
-        )
-
-    with progress_bar() as bar:
+    _check(state, training, validation, team)
+    epochs, position, next_validation = _Epochs(state, training, team), state.position, 0.0
+    with progress_bar(shown=team.leads) as bar:
         task = bar.add_task("Training", total=1)
-        while progress() < 1:
-            losses: list[Tensor] = []
-            while len(losses) < steps and progress() < 1:
-                pictures, targets = (part.to(state.device, non_blocking=True) for part in next(batches))
-                losses.append(state.step(pictures, partial(criterion, targets=targets), progress()))
-                position.seconds = monotonic() - began
-                bar.update(task, completed=progress())
-            record = {"epoch": len(position.history) + 1, "seconds": round(position.seconds, 1)}
-            record |= dict(zip(PARTS, torch.stack(losses).mean(0).tolist(), strict=True))
-            if not all(map(math.isfinite, record.values())):
-                raise EdgeSdkError(f"the loss is not finite in epoch {record['epoch']}: train again with a lower --lr")
-            if position.seconds >= next_validation or progress() >= 1:
+        while epochs.progress() < 1:
+            record = epochs.run_one(lambda progress: bar.update(task, completed=progress))
+            due = monotonic() >= next_validation or record["epoch"] % _VALIDATION_EPOCHS == 0
+            if team.leads and (due or epochs.progress(share=1) >= 1):
+                began = monotonic()
                 record["map50"] = _validate(state, validation, run, len(training))
-                next_validation = position.seconds + (monotonic() - began - position.seconds) / _VALIDATION_SHARE
+                write_file(run / PLOT, history_plot([*position.history, record], PARTS))
+                next_validation = began + (monotonic() - began) / _VALIDATION_SHARE
             position.history.append(record)
-            state.save(run / STATE)
-            write_file(run / HISTORY, json.dumps(position.history, indent=1).encode())
-            log.info("  ".join(f"{name} {value:.4g}" for name, value in record.items()))
+            if team.leads:
+                state.save(run / STATE)
+                write_file(run / HISTORY, json.dumps(position.history, indent=1).encode())
+                log.info("  ".join(f"{name} {value:.4g}" for name, value in record.items()))
     return run / BEST
+
+
+def _check(state: TrainState, training: Sequence[Sample], validation: Sequence[Sample], team: Team) -> None:
+    """Raise now what would otherwise stop the run part of the way through."""
+    spec, settings = state.spec, state.settings
+    require_classes(training, spec.classes)
+    require_classes(validation, spec.classes)
+    if settings.crop % max(spec.head.strides):
+        raise EdgeSdkError(f"--crop is a multiple of {max(spec.head.strides)}, not {settings.crop}")
+    for batch in (settings.batch, settings.batch_at(1)):
+        if batch % team.size or batch < 2 * team.size:
+            raise EdgeSdkError(f"a batch of {batch} cannot give {team.size} process(es) equal shares of 2 or more")
+    for sample in track(validation, "Checking validation images"):
+        sample.load(spec.classes)
 
 
 def _validate(state: TrainState, samples: Sequence[Sample], run: Path, trained_on: int) -> float:
     position = state.position
-    summary = {
-        **asdict(state.settings),
-        "images": trained_on,
-        "epoch": len(position.history) + 1,
-        "step": position.step,
-    }
+    summary = {**asdict(state.settings), "images": trained_on, "epoch": len(position.history) + 1}
     checkpoint = Checkpoint(state.spec, state.average, summary)
     score = evaluate(checkpoint, samples, str(state.device)).map50
     if score >= position.best:
@@ -98,18 +80,73 @@ def _validate(state: TrainState, samples: Sequence[Sample], run: Path, trained_o
     return score
 
 
-def _batches(scenes: Any, state: TrainState) -> Iterator[tuple[Tensor, Tensor]]:
-    on_gpu = state.device.type == "cuda"
-    yield from DataLoader(
-        scenes,
-        state.settings.batch,
-        sampler=itertools.count(state.position.step * state.settings.batch),
-        collate_fn=_collate,
-        num_workers=min(12, os.cpu_count() or 1) if on_gpu else 0,
-        pin_memory=on_gpu,
-    )
+class _Epochs:
+    """An epoch is as many scenes as there are photos. Batch size, freezing and GIS change only between epochs."""
 
+    def __init__(self, state: TrainState, samples: Sequence[Sample], team: Team) -> None:
+        self._state, self._team, self._images = state, team, len(samples)
+        self._photos = Photos(samples, state.spec.classes)
+        self._photos.load_all()
+        self._loss = DetectionLoss(
+            state.spec.head, state.network.box_loss, torch.tensor(self._photos.counts).to(team.device)
+        )
+        self._began = monotonic() - state.position.seconds
+        self._stage: tuple[int, bool, int] | None = None
+        self._batches: Iterator[tuple[Tensor, Tensor]]
 
-def _collate(scenes: list[Photo]) -> tuple[Tensor, Tensor]:
-    targets = [np.insert(rows, 0, index, axis=1) for index, (_, rows) in enumerate(scenes)]
-    return torch.from_numpy(np.stack([picture for picture, _ in scenes])), torch.from_numpy(np.concatenate(targets))
+    def progress(self, share: float = 0) -> float:
+        """Of the run, with `share` done of the epoch after those in the history."""
+        settings, position = self._state.settings, self._state.position
+        if settings.minutes:
+            return position.seconds / (60 * settings.minutes)
+        return (len(position.history) + share) / settings.epochs
+
+    def run_one(self, report: Callable[[float], None]) -> dict[str, float]:
+        position, batch = self._state.position, self._enter_stage()
+        steps, start, waited = math.ceil(self._images / batch), monotonic(), 0.0
+        losses: list[Tensor] = []
+        while len(losses) < steps and (progress := self.progress(share=len(losses) / steps)) < 1:
+            report(progress)
+            asked = monotonic()
+            pictures, targets = next(self._batches)
+            waited += monotonic() - asked
+            losses.append(self._state.step(self._network, pictures, targets, self._loss, progress))
+            position.scenes += batch
+            position.seconds = self._team.leaders(monotonic() - self._began)
+        record = {"epoch": len(position.history) + 1, "seconds": round(position.seconds, 1)}
+        record |= dict(zip(PARTS, torch.stack(losses).mean(0).tolist(), strict=True))
+        if not all(map(math.isfinite, record.values())):
+            raise EdgeSdkError(f"the loss is not finite in epoch {record['epoch']}: train again with a lower --lr")
+        return record | {"data_wait": round(waited / (monotonic() - start), 2)}
+
+    def _enter_stage(self) -> int:
+        state, settings, position, progress = self._state, self._state.settings, self._state.position, self.progress()
+        batch, frozen, gis_round = stage = (
+            settings.batch_at(progress),
+            settings.frozen_at(progress),
+            settings.gis_round(progress),
+        )
+        if gis_round != position.gis_round:
+            position.gis_round, position.attacks = gis_round, self._weaknesses()
+            if self._team.leads:
+                log.info("GIS round %d: %s", gis_round, ", ".join(f"{n} {s:.0%}" for n, s in position.attacks.items()))
+        if stage != self._stage:
+            state.network.backbone.requires_grad_(not frozen).train(not frozen)
+            self._stage, self._network = stage, self._team.synchronised(state.network)
+            scenes = Scenes(self._photos, state.spec, settings.crop, settings.seed, position.attacks)
+            self._batches = feed.batches(scenes, position.scenes, batch, self._team, feed.workers_for(self._team))
+        return batch
+
+    @torch.no_grad()
+    def _weaknesses(self) -> dict[str, float]:
+        state, settings = self._state, self._state.settings
+
+        def loss(scenes: Sequence[Photo]) -> float:
+            parts = (feed.collate(scenes[start : start + 8]) for start in range(0, len(scenes), 8))
+            return sum(self._loss(state.average(x.to(state.device)), y.to(state.device)).sum().item() for x, y in parts)
+
+        scenes, first = Scenes(self._photos, state.spec, settings.crop, settings.seed), state.position.scenes
+        probes = [scenes[first + number] for number in range(gis.PROBES)]
+        return gis.find_weaknesses(
+            settings.gis.split(","), probes, loss, np.random.default_rng([settings.seed, first, 1])
+        )

@@ -9,6 +9,7 @@ from edge_kernels.reference import Floats, Pixels
 from numpy.random import Generator
 
 from edge_sdk.data.sample import Sample
+from edge_sdk.progress import track
 
 IGNORED = -1  # the class of a box that counts as neither face nor background
 
@@ -53,6 +54,11 @@ class Photos:
         # Rare classes are drawn more often than their share, and faces in a crowd less.
         weights = self.counts[class_ids] ** -0.65 * np.bincount(photos)[photos] ** -0.2
         self._chances = np.cumsum(weights) / weights.sum()
+
+    def load_all(self) -> None:
+        """Finds any bad file now, and fills the cache before worker processes are forked to share it."""
+        for index in track(range(len(self._samples)), "Reading training images"):
+            self._load(index)
 
     def photo(self, rng: Generator) -> Photo:
         return self._load(int(rng.integers(len(self._samples))))

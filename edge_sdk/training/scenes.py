@@ -1,5 +1,6 @@
 """Makes training pictures: mosaics of crops at every scale from a crowd to a face that fills the frame."""
 
+from collections.abc import Mapping
 from itertools import pairwise, product
 
 import cv2
@@ -11,6 +12,7 @@ from numpy.random import Generator
 from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.spec import ModelSpec
 from edge_sdk.training.clutter import add_clutter
+from edge_sdk.training.gis import attack
 from edge_sdk.training.paint import repaint_faces
 from edge_sdk.training.photometric import degrade, relight
 from edge_sdk.training.photos import IGNORED, Photo, Photos
@@ -22,7 +24,10 @@ _MOST_ENLARGED = 7.0  # beyond this a face is only blur
 class Scenes:
     """Scene `n` depends only on the seed and `n`, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, photos: Photos, spec: ModelSpec, side: int, seed: int) -> None:
+    def __init__(
+        self, photos: Photos, spec: ModelSpec, side: int, seed: int, attacks: Mapping[str, float] | None = None
+    ) -> None:
+        self._attacks = attacks or {}
         self._photos, self._spec, self._side, self._seed = photos, spec, side, seed
         self._paints = spec.classes[:3] == MASK_LABELS and photos.counts[:2].all()
 
@@ -43,7 +48,7 @@ class Scenes:
         for _ in range(rng.integers(0, 5)):
             extent = min(log_uniform(12, 70, rng), side / 4)
             scene = self._add_head(scene, rng.integers(0, side, 2), extent, 2.0, scene.rows, rng)
-        return Photo(degrade(canvas, rng), scene.rows)
+        return Photo(attack(degrade(canvas, rng), self._attacks, rng), scene.rows)
 
     def _tile(self, size: Size, whole: bool, rng: Generator) -> Photo:
         kind, face = rng.random(), self._photos.face(rng)

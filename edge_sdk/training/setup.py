@@ -1,27 +1,42 @@
-"""What a new run starts from: its device and its first weights."""
+"""What a new run starts from: its device, its settings and its first weights."""
 
 import ctypes
 import platform
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import torch
 
-from edge_sdk.data.class_names import ordered
+from edge_sdk.data.dataset import require_classes
+from edge_sdk.data.sample import Sample
 from edge_sdk.errors import EdgeSdkError
+from edge_sdk.networks import pretrained
 from edge_sdk.networks.blocks import Network, Predict
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.networks.executor import why_no_torch_gpu
 from edge_sdk.networks.registry import build_network
 from edge_sdk.runtime.devices import select_gpu
 from edge_sdk.spec import ModelSpec
+from edge_sdk.training.anchors import fit_anchors
+from edge_sdk.training.photos import IGNORED, Photos
+from edge_sdk.training.scenes import Scenes
+from edge_sdk.training.settings import RECIPES, Settings
+from edge_sdk.training.state import TrainState
+from edge_sdk.training.team import local_rank
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_ANCHOR_SCENES = 400
 
 
 def prepare_device(name: str) -> torch.device:
-    """Choose where to train, and tune this process for it."""
+    """Choose where to train, and tune this process for it. Under torchrun, each process takes a GPU of its own."""
+    if local_rank() is not None and name != "cpu" and torch.cuda.is_available():
+        name = f"cuda:{local_rank()}"
     gpu = select_gpu(name, why_no_torch_gpu(), lambda: (torch.cuda.device_count(), why_no_torch_gpu()))
     if gpu is not None:
+        torch.cuda.set_device(gpu)
         torch.backends.cudnn.benchmark = True
         return torch.device("cuda", gpu)
     if platform.libc_ver()[0] == "glibc":
@@ -31,29 +46,51 @@ def prepare_device(name: str) -> torch.device:
     return torch.device("cpu")
 
 
-def first_weights(
-    classes: tuple[str, ...], arch: str | None, parent: Checkpoint | None, scratch: bool, seed: int
-) -> tuple[ModelSpec, Network]:
-    """A pretrained backbone, random weights if `scratch`, or all of `parent` that fits these classes."""
-    if not classes:
-        raise EdgeSdkError("the data has no labelled boxes")
-    torch.manual_seed(seed)
-    if parent is None:
-        network = build_network(arch or "edge", len(classes))
-        if not scratch:
-            network.load_pretrained()
-        return ModelSpec(arch or "edge", classes, network.head), network
-    if arch not in (None, parent.spec.arch):
-        raise EdgeSdkError(f"--from names a model of the architecture {parent.spec.arch}, not {arch}")
-    if set(classes) <= set(parent.spec.classes):  # a site with no wrongly worn masks in its photos keeps that label
-        return parent.spec, parent.network
-    spec = replace(parent.spec, classes=ordered(classes))
-    return spec, _with_classes(parent, spec.classes)
+@dataclass(frozen=True)
+class Start:
+    """A run starts from `parent`; or else from a pretrained backbone, if there is one and `scratch` is not set."""
+
+    arch: str | None = None
+    width: float | None = None
+    parent: Checkpoint | None = None
+    scratch: bool = False
+    recipe: str | None = None
 
 
-def _with_classes(parent: Checkpoint, classes: tuple[str, ...]) -> Network:
-    """The parent's network with new last layers, which keep its boxes, objectness and classes of the same name."""
-    network, old = build_network(parent.spec.arch, len(classes)), parent.spec.classes
+def new_state(
+    start: Start, classes: tuple[str, ...], samples: Sequence[Sample], device: torch.device, **changes: Any
+) -> TrainState:
+    """`changes` are to the recipe's settings."""
+    require_classes(samples, classes)
+    settings = Settings(lr=1e-3) if start.parent and not start.recipe else RECIPES[start.recipe or "edge"]
+    settings = replace(settings, **changes)
+    torch.manual_seed(settings.seed)
+    if start.parent:
+        return TrainState(*_inherit(start, start.parent, classes), settings, device)
+
+    arch, width = start.arch or start.recipe or "edge", start.width or 1
+    network = build_network(arch, len(classes), width)
+    if network.pretrained and not start.scratch:
+        pretrained.copy_weights(pretrained.download(network.pretrained), network.backbone)
+    else:  # there is nothing in the backbone to protect
+        settings = replace(settings, backbone_rate=1, freeze=False)
+    spec = ModelSpec(arch, classes, network.head, width=width)
+    if spec.head.anchors:
+        scenes = Scenes(Photos(samples, classes), spec, settings.crop, settings.seed)
+        rows = np.concatenate([scenes[number].rows for number in range(_ANCHOR_SCENES)])
+        rows = rows[rows[:, 4] != IGNORED]
+        spec = replace(spec, head=fit_anchors(spec.head, rows[:, 2:4] - rows[:, :2]))
+    return TrainState(spec, network, settings, device)
+
+
+def _inherit(start: Start, parent: Checkpoint, classes: tuple[str, ...]) -> tuple[ModelSpec, Network]:
+    """New classes get new last layers, which keep the parent's boxes, objectness and classes of the same name."""
+    spec, old = parent.spec, parent.spec.classes
+    if start.arch not in (None, spec.arch) or start.width not in (None, spec.width):
+        raise EdgeSdkError(f"--from names a model with --arch {spec.arch} --width {spec.width}, which cannot change")
+    if set(classes) <= set(old):  # a site with no wrongly worn masks in its photos keeps that label
+        return spec, parent.network
+    network = build_network(spec.arch, len(classes), spec.width)
     channels = {channel: channel for channel in range(5)}
     channels |= {5 + index: 5 + old.index(name) for index, name in enumerate(classes) if name in old}
     weights, modules = network.state_dict(), dict(network.named_modules())
@@ -63,4 +100,4 @@ def _with_classes(parent: Checkpoint, classes: tuple[str, ...]) -> Network:
             weights[name].unflatten(0, layer.layout)[:, list(channels)] = source
         else:
             weights[name].copy_(value)
-    return network
+    return replace(spec, classes=classes), network

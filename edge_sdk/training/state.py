@@ -1,43 +1,37 @@
 """All that a run needs in order to go on from where it stopped."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from edge_sdk.networks.blocks import Network
 from edge_sdk.networks.registry import build_network
 from edge_sdk.networks.tensor_file import read_tensors, write_tensors
 from edge_sdk.spec import ModelSpec
+from edge_sdk.training.loss import DetectionLoss
+from edge_sdk.training.settings import Settings
 
-_BACKBONE_RATE = 0.25  # a pretrained backbone has more to lose than to learn
-_WEIGHT_DECAY = 0.05
 _EMA_DECAY = 0.999
-_WARM_UP = 0.02  # of the run
-_FINAL_RATE = 0.01
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a run is fixed to. It lasts `minutes` if they are set, and otherwise `epochs`."""
-
-    epochs: int = 100
-    minutes: float | None = None
-    batch: int = 16
-    crop: int = 384
-    lr: float = 2e-3
-    seed: int = 0
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.937),
+}
 
 
 @dataclass
 class Position:
     step: int = 0
+    scenes: int = 0
     seconds: float = 0
+    gis_round: int = 0
+    attacks: dict[str, float] = field(default_factory=dict)  # each corruption's share in that round
     best: float = -1  # mAP@0.5
     history: list[dict[str, float]] = field(default_factory=list)
 
@@ -49,25 +43,28 @@ class TrainState:
         self.average: Network = copy.deepcopy(self.network).eval().requires_grad_(False)
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self.network.named_parameters():
-            rate = _BACKBONE_RATE if name.startswith("backbone.") else 1
-            groups.setdefault((rate, _WEIGHT_DECAY if parameter.ndim > 1 else 0), []).append(parameter)
-        self.optimiser = torch.optim.AdamW(
+            rate = settings.backbone_rate if name.startswith("backbone.") else 1
+            groups.setdefault((rate, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
+        self.optimiser = _OPTIMISERS[settings.optimiser](
             [{"params": members, "rate": rate, "weight_decay": decay} for (rate, decay), members in groups.items()],
             fused=True,
         )
         self._precision = _mixed_precision(device)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._precision == torch.float16)
-        self._live, self._averaged = (list(net.state_dict().values()) for net in (self.network, self.average))
+        self._live, self._averaged = (
+            [value for value in net.state_dict().values() if value.is_floating_point()]
+            for net in (self.network, self.average)
+        )
 
-    def step(self, pictures: Tensor, loss: Callable[[list[Tensor]], Tensor], progress: float) -> Tensor:
-        """Learn from one batch, `progress` of the way through the run. Returns the parts of the loss."""
-        warmth = min(1, 0.05 + progress / _WARM_UP)
-        rate = warmth * (_FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2)
+    def step(
+        self, network: nn.Module, pictures: Tensor, targets: Tensor, loss: DetectionLoss, progress: float
+    ) -> Tensor:
+        """Learn from one batch, through this state's network or a wrapper of it. Returns the parts of the loss."""
         for group in self.optimiser.param_groups:
-            group["lr"] = self.settings.lr * rate * group["rate"]
+            group["lr"] = self.settings.rate(progress) * group["rate"]
         with torch.autocast(self.device.type, self._precision, enabled=self._precision is not None):
-            maps = self.network(pictures)
-        parts = loss(maps)
+            maps = network(pictures)
+        parts = loss(maps, targets)
         self._scaler.scale(parts.sum()).backward()
         self._scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 10, foreach=True)
@@ -77,9 +74,7 @@ class TrainState:
 
         self.position.step += 1
         share = max(1 - _EMA_DECAY, 9 / (8 + self.position.step))
-        for averaged, live in zip(self._averaged, self._live, strict=True):
-            if live.is_floating_point():
-                averaged.lerp_(live, share)
+        torch._foreach_lerp_(self._averaged, self._live, share)
         return parts.detach()
 
     def save(self, path: Path) -> None:
@@ -102,7 +97,9 @@ class TrainState:
             return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
         spec = ModelSpec.from_json(header["model"])
-        state = cls(spec, build_network(spec.arch, len(spec.classes)), Settings(**header["settings"]), device)
+        state = cls(
+            spec, build_network(spec.arch, len(spec.classes), spec.width), Settings(**header["settings"]), device
+        )
         state.position = Position(**header["position"])
         state.network.load_state_dict(part("network/"))
         state.average.load_state_dict(part("average/"))

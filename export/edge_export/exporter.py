@@ -17,12 +17,11 @@ from edge_export.trace import Traced
 from edge_export.validate import GraphModel, int8_graphs, validate, with_int8
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.errors import EdgeSdkError
-from edge_sdk.evaluation.speed import quick_latency
+from edge_sdk.evaluation.speed import quick_speed
 from edge_sdk.files import remove_file, write_file
 from edge_sdk.networks.checkpoint import Checkpoint
-from edge_sdk.networks.cost import cost_of
 from edge_sdk.runtime import drawing, self_test
-from edge_sdk.runtime.backend import Plugins
+from edge_sdk.runtime.backend import Model, Plugins
 from edge_sdk.runtime.bundle import CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, Bundle, Precision, self_test_name
 
 _GRAPH_FILES: dict[Target, str] = {"cpu": CPU_GRAPH, "gpu": GPU_GRAPH}
@@ -54,11 +53,12 @@ def export(checkpoint: Checkpoint, job: Job) -> dict[str, Any]:
         )
         heading = f"{job.precision.upper()} failed the accuracy gate, so nothing was written; {remedy}"
         raise EdgeSdkError("\n  ".join([heading, *facts["accuracy"]["failures"]]))
-    facts |= {**cost_of(checkpoint.network, graph.spec.sizes[0]), "training": checkpoint.training}
+    facts = checkpoint.facts | facts
     bundle = _bundle(graph, deployed, job, facts)
 
     engine = build_engine(bundle)
-    latency = quick_latency({"fp32": GraphModel(graph.spec, graph.model, "cpu"), "cpu": bundle})
+    timed: dict[str, Model] = {"fp32": GraphModel(graph.spec, graph.model, "cpu"), "cpu": bundle}
+    latency = {name: quick_speed(model, "cpu")["p50_ms"] for name, model in timed.items()}
     plan = job.output.with_suffix(".plan")
     bundle.save(job.output)
     if engine.plan:

@@ -1,8 +1,8 @@
 """Swaps SK select for its plugin node, and ends the graph with the NMS plugin."""
 
+import numpy as np
 from edge_kernels import plugin_names as names
 from edge_kernels.head import CODINGS, MAX_DETECTIONS
-import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from edge_export.graph import Graph
@@ -12,12 +12,12 @@ from edge_export.trace import Traced
 def with_plugins(traced: Traced, plain: ModelProto) -> ModelProto:
     """The raw maps stay outputs, so that a built engine can be held to the self-test and to the reference NMS."""
     graph, spec = Graph(plain), traced.spec
-    steps = {name: [item for item in graph.nodes if traced.select_of(item) == name] for name in traced.selects}
+    steps = {name: [item for item in graph.nodes if traced.attention_of(item) == name] for name in traced.selects}
     nodes: list[NodeProto] = []
     constants: dict[str, np.ndarray] = {}
     for item in graph.nodes:
-        name = traced.select_of(item)
-        if name is None or item.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        name = traced.attention_of(item) or ""
+        if name not in steps or item.op_type in ("QuantizeLinear", "DequantizeLinear"):
             nodes.append(item)
         elif item.output[0] == _blend(steps[name]).output[0]:
             branches = [step.input[0] for step in steps[name] if step.op_type == "GlobalAveragePool"]

@@ -16,8 +16,7 @@ from edge_sdk.runtime.onnx_runner import INPUT
 
 Target = Literal["cpu", "gpu"]
 
-_MOVERS = ("Resize", "MaxPool")  # they only move values, so both sides share one scale
-_ARITHMETIC = ("Add", "Mul", "Concat", "GlobalAveragePool")
+_MOVERS = ("Resize", "MaxPool", "Concat", "Slice")
 _LEAST_SCALE = 2.0**-22  # FP16 holds it
 
 
@@ -28,9 +27,9 @@ class Recipe:
 
 
 def quantisable(graph: Traced) -> list[NodeProto]:
-    """All convolutions but the last ones, whose boxes and scores cannot share a scale, and SK's two tiny ones."""
+    """All convolutions but the last ones, whose boxes and scores cannot share a scale, and attention's tiny ones."""
     convolutions = (item for item in graph.nodes if item.op_type == "Conv")
-    return [item for item in convolutions if not graph.predicts(item) and not graph.select_of(item)]
+    return [item for item in convolutions if not graph.predicts(item) and not graph.attention_of(item)]
 
 
 def int8_share(model: ModelProto) -> float:
@@ -43,7 +42,7 @@ def int8_share(model: ModelProto) -> float:
 def quantise(graph: Traced, recipe: Recipe, target: Target, only: NodeProto | None = None) -> ModelProto:
     """The INT8 graph for `target`, or one in which `only` that convolution is quantised."""
     layers = [only] if only else [item for item in quantisable(graph) if item.name not in recipe.float_layers]
-    writer = _Writer(graph, recipe, target)
+    writer = _Writer(graph, _shared_ranges(graph, recipe.ranges), target)
     chosen = {item.name for item in layers} if only else _with_neighbours(graph, layers, target)
     for item in graph.nodes:
         writer.add(item, item.name in chosen)
@@ -55,18 +54,37 @@ def _with_neighbours(graph: Traced, layers: list[NodeProto], target: Target) -> 
     """The convolutions, and the operators between them that would otherwise force a return to float."""
     chosen = {item.name for item in layers}
     for item in graph.nodes:
-        joins = item.op_type in _ARITHMETIC and len(graph.activations(item)) == len(item.input)
-        # On the GPU, SK select stays in FP16 as one piece, which the plugin can then replace.
-        if (joins or item.op_type in _MOVERS) and (target == "cpu" or not graph.select_of(item)):
+        if target == "gpu":
+            # TensorRT fuses a convolution with its activation only if nothing stands between them. Attention stays in
+            # FP16 as one piece, which for SK select the plugin can then replace.
+            wanted = item.op_type in ("Add", "Concat", "Resize", "MaxPool") and not graph.attention_of(item)
+        elif item.op_type in ("Sigmoid", "LeakyRelu"):
+            wanted = graph.producer[item.input[0]].name in chosen
+        else:
+            wanted = item.op_type in (*_MOVERS, "Add", "Mul", "GlobalAveragePool")
+        if wanted and (item.op_type in _MOVERS or len(graph.activations(item)) == len(item.input)):
             chosen.add(item.name)
     return chosen
 
 
+def _shared_ranges(graph: Traced, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+    """Give all the tensors around an operator that only moves values one range, so that it needs no conversion."""
+    groups = {name: {name} for name in ranges}
+    for item in graph.nodes:
+        if item.op_type in _MOVERS:
+            merged = set().union(*(groups.get(name, ()) for name in (*graph.activations(item), *item.output)))
+            groups |= dict.fromkeys(merged, merged)
+    return {
+        name: (min(ranges[other][0] for other in group), max(ranges[other][1] for other in group))
+        for name, group in groups.items()
+    }
+
+
 class _Writer:
-    def __init__(self, graph: Traced, recipe: Recipe, target: Target) -> None:
+    def __init__(self, graph: Traced, ranges: Mapping[str, tuple[float, float]], target: Target) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
-        self._graph, self._recipe, self._cpu = graph, recipe, target == "cpu"
+        self._graph, self._ranges, self._cpu = graph, ranges, target == "cpu"
         self._paired: dict[str, str] = {}
         self._pending: set[str] = set()  # outputs that ONNX Runtime fuses only if they are quantised at once
         self._centred = next(item.input[0] for item in graph.nodes if item.op_type == "Conv")
@@ -88,9 +106,15 @@ class _Writer:
         self.nodes.append(rewired(item, inputs))
 
     def _fused_input(self, item: NodeProto) -> str | None:
-        """TensorRT folds a residual Add into the convolution before it, if nothing stands between them."""
-        producers = (self._graph.producer[name] for name in item.input) if item.op_type == "Add" else ()
-        return next((source.output[0] for source in producers if source.op_type == "Conv"), None)
+        """TensorRT folds a residual Add into the convolution before it, if only the skip is quantised."""
+        graph = self._graph
+        for name in item.input if item.op_type == "Add" else ():
+            source = graph.producer[name]
+            if source.op_type in ("Relu", "LeakyRelu", "Mul"):  # Mul is the end of SiLU
+                source = graph.producer[source.input[0]]
+            if source.op_type == "Conv" and len(graph.consumers[name]) == 1:
+                return name
+        return None
 
     def _pair(self, tensor: str) -> str:
         if tensor not in self._paired:
@@ -106,15 +130,13 @@ class _Writer:
         return self._paired[tensor]
 
     def _encoding(self, tensor: str) -> tuple[np.ndarray, np.ndarray]:
-        while (source := self._graph.producer[tensor]).op_type in _MOVERS:
-            tensor = source.input[0]
         if tensor == self._centred:
             # onnxsim may have folded the division into the first weights.
-            step = 1 if source.op_type == "Sub" else 1 / PAD
+            step = 1 if self._graph.producer[tensor].op_type == "Sub" else 1 / PAD
             return np.array(step, np.float32), np.array(PAD, np.uint8) if self._cpu else np.array(0, np.int8)
-        if tensor not in self._recipe.ranges:
+        if tensor not in self._ranges:
             raise EdgeSdkError(f"the stored INT8 recipe has no range for {tensor}: calibrate again with --data")
-        low, high = self._recipe.ranges[tensor]
+        low, high = self._ranges[tensor]
         if not self._cpu:
             return self._scale(max(-low, high) / 127), np.array(0, np.int8)
         scale = self._scale((max(high, 0) - min(low, 0)) / 255)

@@ -12,7 +12,8 @@ from onnx import ModelProto, NodeProto
 
 from edge_export.graph import Graph, node, rewired
 from edge_sdk.errors import EdgeSdkError
-from edge_sdk.networks.blocks import Predict, SkSelect, folded
+from edge_sdk.networks.attention import Attention, SkSelect
+from edge_sdk.networks.blocks import Predict, folded
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.onnx_runner import INPUT, OnnxRunner
@@ -29,14 +30,15 @@ class Traced(Graph):
         self._network = folded(checkpoint.network).cpu()
         if not all(parameter.isfinite().all() for parameter in self._network.parameters()):
             raise EdgeSdkError("the checkpoint's weights hold NaN or infinity")
-        self.selects = {name: part for name, part in self._network.named_modules() if isinstance(part, SkSelect)}
+        self._attention = {name: part for name, part in self._network.named_modules() if isinstance(part, Attention)}
+        self.selects = {name: part for name, part in self._attention.items() if isinstance(part, SkSelect)}
         simplified, _ = onnxsim.simplify(self._export())
         super().__init__(_generalised(Graph(simplified)))
         self.drift = self._check_parity()
 
-    def select_of(self, item: NodeProto) -> str | None:
-        """The SK select step that a node is part of, if any."""
-        return next((name for name in self.selects if item.name.startswith((f"{name}/", f"{name}."))), None)
+    def attention_of(self, item: NodeProto) -> str | None:
+        """The attention block that a node is part of, if any."""
+        return next((name for name in self._attention if item.name.startswith((f"{name}/", f"{name}."))), None)
 
     def predicts(self, item: NodeProto) -> bool:
         return isinstance(self._network.get_submodule(item.name.partition("/")[0]), Predict)

@@ -1,0 +1,47 @@
+"""Batches of scenes, made ahead of the GPU by worker processes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from edge_sdk.runtime.onnx_runner import usable_cores
+from edge_sdk.training.photos import Photo
+from edge_sdk.training.team import Team
+
+_MOST_WORKERS = 12
+
+
+def workers_for(team: Team) -> int:
+    """On a CPU, workers would only take cores from the network."""
+    return max(1, min(_MOST_WORKERS, usable_cores() // team.size - 1)) if team.device.type == "cuda" else 0
+
+
+def batches(scenes: Any, first: int, batch: int, team: Team, workers: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """This process's share of every `batch` scenes from number `first` on, on its device."""
+    loader: DataLoader[Photo] = DataLoader(
+        scenes,
+        batch // team.size,
+        sampler=count(first + team.rank, team.size),
+        collate_fn=collate,
+        num_workers=workers,
+        worker_init_fn=_one_thread,
+        pin_memory=team.device.type == "cuda",
+    )
+    for pictures, targets in loader:
+        yield pictures.to(team.device, non_blocking=True), targets.to(team.device, non_blocking=True)
+
+
+def collate(scenes: Sequence[Photo]) -> tuple[Tensor, Tensor]:
+    """Pictures, and rows of (picture, x1, y1, x2, y2, class)."""
+    targets = [np.insert(rows, 0, index, axis=1) for index, (_, rows) in enumerate(scenes)]
+    return torch.from_numpy(np.stack([picture for picture, _ in scenes])), torch.from_numpy(np.concatenate(targets))
+
+
+def _one_thread(_worker: int) -> None:
+    cv2.setNumThreads(0)
