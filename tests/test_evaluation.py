@@ -1,5 +1,7 @@
 import contextlib
 import io
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +13,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from edge_sdk import Detections
+from edge_sdk.data.corruptions import CORRUPTIONS
 from edge_sdk.data.sample import Truth
+from edge_sdk.evaluation.breakdown import summary
+from edge_sdk.evaluation.mistakes import confusion, worst
 from edge_sdk.evaluation.scoring import score
-from edge_sdk.shipped import SHIPPED_CHECKPOINT
+from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.shipped import SHIPPED_BUNDLE, SHIPPED_CHECKPOINT
 
 A, B = [0, 0, 10, 10], [50, 50, 70, 70]
 
@@ -126,3 +132,55 @@ def test_eval_refuses_classes_that_the_model_lacks(run, tmp_path):
     write_split(tmp_path, 3, names=("helmet", "no_mask", "hairnet"))
     assert "['hairnet', 'helmet']" in run("eval", "--data", tmp_path, status=1).stderr
     run("eval", "--data", tmp_path, "--class-map", "helmet=mask,hairnet=incorrect_mask")
+
+
+def test_a_loose_box_counts_at_iou_0_4_only():
+    report = scored([([[*A, 0, 0], [*B, 0, 0]], [[0, 0, 10, 4.5, 0.9, 0], [*B, 0.8, 0]])]).to_json()
+    assert (report["map40"], report["map50"], report["f1"]) == pytest.approx((1, 51 / 101 / 2, 0.5))
+
+
+def test_results_by_crowd_level_and_face_size():
+    row = [[20 * k, 0, 20 * k + 16, 16, 0, 0] for k in range(6)]
+    report = summary(scored([([[*A, 0, 0]], []), (row, [[*box[:4], 0.9, 0] for box in row])]))
+    assert [level["map50"] for level in report["crowd_levels"].values()] == pytest.approx([0, 1, None, None])
+    assert [size["boxes"] for size in report["face_sizes"].values()] == [1, 6, 0, 0]
+    assert [size["map50"] for size in report["face_sizes"].values()] == pytest.approx([0, 1, None, None])
+
+
+def test_the_interval_holds_the_figure_and_narrows_with_more_images():
+    few, many = (summary(scored(random_images(0, count))) for count in (20, 200))
+    assert many["map50_interval"][0] < many["map50"] < many["map50_interval"][1]
+    assert np.ptp(many["map50_interval"]) < np.ptp(few["map50_interval"]) / 2
+
+
+def test_the_confusion_matrix_and_the_worst_mistakes():
+    evaluation = scored(
+        [
+            ([[*A, 1, 0], [*B, 2, 0]], [[*A, 0.9, 0], [*A, 0.5, 1], [*B, 0.3, 2]]),
+            ([[*A, 0, 0], [*B, 0, 1]], [[*A, 0.8, 0], [55, 55, 60, 60, 0.7, 1]]),
+            ([], []),
+        ]
+    )
+    assert confusion(evaluation).tolist() == [[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1], [0, 1, 0, 0]]
+    assert [[case[2:4] for case in cases] for cases in worst(evaluation, 5).values()] == [
+        [(1, 0)],
+        [(-1, 1)],
+        [(2, -1)],
+    ]
+
+
+def test_the_report_is_one_page_in_which_names_stay_text(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    root = write_split(tmp_path / "<b>set", 2, names=("no_mask", "mask", "incorrect_mask"))
+    for path in list(root.glob("*/0.*")):
+        path.rename(path.with_stem('"><script>x'))
+    bundle = Bundle.load(SHIPPED_BUNDLE)
+    replace(bundle, spec=replace(bundle.spec, classes=("mask", "no_mask", "<i>$\\x$"))).save(tmp_path / "x.edge")
+    options = ["--model", "x.edge", "--class-map", "incorrect_mask=<i>$\\x$", "--robustness", "--report", "--json"]
+    (report,) = run("eval", "--data", root, *options)
+    page = (tmp_path / report["report"]).read_text()
+    assert not re.search(r"<script|<b>|<i>|(src|href)=.(?!data:)", page)
+    assert "&lt;script&gt;x.png" in page
+    assert page.count("<img") > 2
+    assert {name: len(values) for name, values in report["robustness"].items()} == dict.fromkeys(CORRUPTIONS, 3)
+    assert min(report[key] for key in ("parameters", "gflops", "bytes", "fps")) > 0

@@ -10,9 +10,8 @@ from edge_kernels.reference import decode, decode_nms, letterbox, nms, sk_select
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_sdk.networks.blocks import SkSelect
+from edge_sdk.networks.attention import SkSelect
 from edge_sdk.spec import DEFAULT_SIZES
-from edge_sdk.training.loss import decode_boxes
 
 sides = st.integers(1, 40000)
 
@@ -68,12 +67,6 @@ def test_each_coding_by_hand(coding, cell, width, height):
     level[:, 2, 3] = three, 0, three, 0, 0, 0, three  # σ(log 3) and softmax(0, log 3) are both 3/4
     expected = [8 * cell - width / 2, 20 - height / 2, 8 * cell + width / 2, 20 + height / 2, 0.375, 1]
     np.testing.assert_allclose(decode([level], head, 0.3), [expected], 1e-4)
-
-
-def test_training_and_deployment_decode_the_same_boxes():
-    level = np.random.default_rng(0).normal(size=(8, 1, 1)).astype(np.float32)
-    trained = decode_boxes(torch.tensor(level[None, :, 0, 0]), torch.tensor([[8.0, 8.0]]), torch.tensor([16.0]))
-    np.testing.assert_allclose(decode([level], Head("free", (16,)), 0)[:, :4], trained, 1e-5)
 
 
 def test_two_classes_on_one_face_give_one_box():

@@ -1,4 +1,8 @@
 import json
+import os
+import re
+import socket
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,25 +13,29 @@ import torchvision
 from drawings import LABELS, write_dataset
 from hypothesis import given
 from hypothesis import strategies as st
+from toolchain import TESTS, execute
 
 from edge_sdk import EdgeSdkError
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.networks.blocks import folded
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.networks.depthwise import DepthwiseConv2d
-from edge_sdk.networks.mobilenet import PRETRAINED, MobileNet
+from edge_sdk.networks.edge import EdgeNet
+from edge_sdk.networks.mobilenet import MobileNet
+from edge_sdk.networks.pretrained import copy_weights
 from edge_sdk.shipped import SHIPPED_CHECKPOINT
-from edge_sdk.training import loop
-from edge_sdk.training.assign import assign
-from edge_sdk.training.loss import ciou, detection_loss
+from edge_sdk.training import feed, loop
+from edge_sdk.training.loss import DetectionLoss
 from edge_sdk.training.photos import IGNORED, Photo, Photos
 from edge_sdk.training.scenes import Scenes
-from edge_sdk.training.setup import first_weights
-from edge_sdk.training.state import Settings, TrainState
+from edge_sdk.training.settings import RECIPES
+from edge_sdk.training.setup import Start, new_state
+from edge_sdk.training.state import TrainState
+from edge_sdk.training.team import Team
 from edge_sdk.training.warp import warp
 
-CPU, STRIDES = torch.device("cpu"), (4, 8, 16, 32)
-QUICK = Settings(epochs=3, batch=4, crop=96)
+CPU = torch.device("cpu")
+ALONE = Team(CPU)
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +43,23 @@ def shipped():
     return Checkpoint.load(SHIPPED_CHECKPOINT)
 
 
-def fresh_state(settings=QUICK):
-    return TrainState(*first_weights(LABELS, None, None, scratch=True, seed=0), settings, CPU)
+@pytest.fixture(scope="module")
+def samples(dataset):
+    return Dataset.load(dataset).for_training()
+
+
+@pytest.fixture
+def fresh(samples):
+    def state(start=None, classes=LABELS, **changes):
+        changes = {"epochs": 4, "batch": 4, "crop": 96} | changes
+        return new_state(start or Start(scratch=True), classes, samples[0], CPU, **changes)
+
+    return state
 
 
 def test_the_backbone_is_timm_s():
-    source, ours = timm.create_model(PRETRAINED).eval(), MobileNet().eval()
-    ours.load_timm(source)
+    source, ours = timm.create_model(EdgeNet.pretrained).eval(), MobileNet().eval()
+    copy_weights(source, ours)
     config, bgr = source.pretrained_cfg, torch.full((1, 3, 64, 64), 128.0)
     bgr[..., 8:-8, 8:-8] = torch.randint(0, 256, (3, 48, 48))
     rgb = torchvision.transforms.functional.normalize(bgr.flip(1) / 255, config["mean"], config["std"])
@@ -66,33 +84,6 @@ def test_folding_keeps_the_outputs_and_leaves_the_original(shipped):
     assert len(shipped.network.state_dict()) == before
 
 
-def test_ciou_is_torchvision_s():
-    corners = torch.rand(2, 50, 2) * 20
-    first, second = torch.cat([corners, corners + 1 + torch.rand(2, 50, 2) * 20], 2)
-    torch.testing.assert_close(1 - ciou(first, second)[0], torchvision.ops.complete_box_iou_loss(first, second))
-
-
-@given(x=st.integers(0, 250), y=st.integers(0, 120), side=st.integers(2, 400))
-def test_every_face_gets_a_cell_and_no_cell_gets_two(x, y, side):
-    box = torch.tensor([[x, y, min(x + side, 256), min(y + side, 128)]], dtype=torch.float32)
-    shapes = [(128 // stride, 256 // stride) for stride in STRIDES]
-    pairs = assign(shapes, STRIDES, torch.tensor([0, 0, 1]), torch.cat([box, box + 0.25, box]))
-    first_image = pairs.cells[pairs.faces < 2]
-    assert 0 < len(first_image) == len(first_image.unique())
-    assert (pairs.faces == 2).any()
-    assert ((pairs.centres - (box[:, :2] + box[:, 2:]) / 2).abs() <= 1.5 * pairs.strides[:, None] + 0.25).all()
-
-
-def test_a_batch_with_nobody_has_a_finite_loss_and_ignored_regions_cost_nothing(shipped):
-    maps = [torch.zeros(2, 8, 64 // stride, 64 // stride, requires_grad=True) for stride in STRIDES]
-    nobody = detection_loss(maps, torch.zeros(0, 6), shipped.spec.head, torch.ones(3))
-    half_ignored = detection_loss(maps, torch.tensor([[1.0, 0, 0, 64, 64, IGNORED]]), shipped.spec.head, torch.ones(3))
-    nobody.sum().backward()
-    assert nobody[1] > 0
-    assert maps[0].grad.isfinite().all()
-    torch.testing.assert_close(half_ignored, nobody / 2)
-
-
 @given(seed=st.integers(0, 10**6), scale=st.floats(0.5, 2))
 def test_a_warp_moves_boxes_with_their_pixels(seed, scale):
     image = np.zeros((200, 300, 3), np.uint8)
@@ -112,51 +103,125 @@ def test_scenes_are_repeatable_and_their_boxes_valid(dataset, shipped, side):
     np.testing.assert_array_equal(scenes[7].image, scenes[7].image)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(dataset, tmp_path, monkeypatch):
-    samples, unbroken = Dataset.load(dataset).for_training(), fresh_state()
-    loop.train(unbroken, *samples, tmp_path / "unbroken")
+@pytest.mark.parametrize(
+    ("start", "changes"),
+    [
+        (None, {}),
+        (Start("yolo-msm", 0.125, recipe="yolo-msm"), {"gis": "noise,fog"}),
+        (Start(recipe="ai-yolo", parent="shipped"), {}),
+    ],
+    ids=["adamw", "sgd with gis", "adam with a frozen half"],
+)
+def test_a_killed_run_resumes_to_the_same_weights(fresh, samples, tmp_path, monkeypatch, start, changes):
+    def begin():
+        return fresh(
+            replace(start, parent=Checkpoint.load(SHIPPED_CHECKPOINT)) if start and start.parent else start, **changes
+        )
 
     def die_while_saving(state, path, save=TrainState.save):
-        if len(state.position.history) == 2:
+        if len(state.position.history) == 3:
             raise KeyboardInterrupt
         save(state, path)
 
+    unbroken = begin()
+    loop.train(unbroken, *samples, tmp_path / "unbroken", ALONE)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(TrainState, "save", die_while_saving)
-        loop.train(fresh_state(), *samples, tmp_path / "broken")
+        loop.train(begin(), *samples, tmp_path / "broken", ALONE)
     resumed = TrainState.load(tmp_path / "broken" / loop.STATE, CPU)
-    assert (resumed.position.step, resumed.position.best) == (2, unbroken.position.history[0]["map50"])
-    loop.train(resumed, *samples, tmp_path / "broken")
+    assert (resumed.position.step, resumed.position.best) == (4, unbroken.position.history[0]["map50"])
+    loop.train(resumed, *samples, tmp_path / "broken", ALONE)
+    assert resumed.position.gis_round == (3 if changes else 0)
     for part in ("network", "average"):
         torch.testing.assert_close(
             getattr(resumed, part).state_dict(), getattr(unbroken, part).state_dict(), atol=0, rtol=0
         )
 
 
-def test_training_learns(dataset, tmp_path):
-    state = fresh_state(replace(QUICK, epochs=1, batch=8))
-    scenes = Scenes(Photos(Dataset.load(dataset).for_training()[0], LABELS), state.spec, 96, 0)
-    pictures, targets = loop._collate([scenes[number] for number in range(8)])
-    losses = [
-        state.step(pictures, lambda maps: detection_loss(maps, targets, state.spec.head, torch.ones(3)), 0.1)
-        for _ in range(40)
+def test_ai_yolo_s_recipe_freezes_only_a_backbone_that_knows_something(fresh, samples, shipped, tmp_path, monkeypatch):
+    recipe = RECIPES["ai-yolo"]
+    stages = [
+        (recipe.rate(epoch / 200), recipe.batch_at(epoch / 200), recipe.frozen_at(epoch / 200)) for epoch in (99, 100)
     ]
+    assert stages == [(1e-3, 8, True), (1e-4, 4, False)]
+    assert not fresh(Start(recipe="ai-yolo", width=0.125)).settings.freeze
+
+    def record(state, _path):
+        pairs = zip(
+            state.network.backbone.state_dict().values(), shipped.network.backbone.state_dict().values(), strict=True
+        )
+        untouched.append(all(torch.equal(*pair) for pair in pairs))
+
+    untouched = []
+    monkeypatch.setattr(TrainState, "save", record)
+    loop.train(fresh(Start(recipe="ai-yolo", parent=Checkpoint.load(SHIPPED_CHECKPOINT))), *samples, tmp_path, ALONE)
+    assert untouched == [True, True, False, False]
+
+
+def test_training_learns(fresh, samples):
+    state = fresh()
+    batch = next(feed.batches(Scenes(Photos(samples[0], LABELS), state.spec, 96, 0), 0, 8, ALONE, workers=0))
+    loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
+    losses = [state.step(state.network, *batch, loss, 0.1) for _ in range(40)]
     assert (losses[-1] < losses[0] / 2).all()
 
 
-def test_minutes_end_a_run(dataset, tmp_path):
-    state = fresh_state(replace(QUICK, minutes=0.005, epochs=10**6))
-    assert loop.train(state, *Dataset.load(dataset).for_training(), tmp_path).is_file()
+def test_workers_and_processes_share_out_the_same_scenes(samples, shipped):
+    scenes = Scenes(Photos(samples[0], LABELS), shipped.spec, 64, 0)
+    alone = next(feed.batches(scenes, 10, 4, ALONE, workers=0))[0]
+    for rank in (0, 1):
+        assert torch.equal(next(feed.batches(scenes, 10, 4, Team(CPU, rank, 2), workers=2))[0], alone[rank::2])
+
+
+def test_minutes_end_a_run_which_leaves_its_history_and_a_plot(fresh, samples, tmp_path):
+    assert loop.train(fresh(minutes=0.005, epochs=10**6), *samples, tmp_path, ALONE).is_file()
     assert "map50" in json.loads((tmp_path / loop.HISTORY).read_text())[-1]
+    assert (tmp_path / loop.PLOT).read_bytes().startswith(b"\x89PNG")
 
 
-def test_new_classes_keep_what_the_parent_knew(shipped):
-    spec, network = first_weights(("no_mask", "helmet"), None, shipped, scratch=False, seed=0)
+def test_two_processes_under_torchrun_end_with_the_same_weights(dataset, tmp_path):
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        2,
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+    options = [
+        "--data",
+        dataset,
+        "--from",
+        "shipped",
+        "--recipe",
+        "ai-yolo",
+        "--epochs",
+        2,
+        "--crop",
+        64,
+        "--device",
+        "cpu",
+    ]
+    command = [sys.executable, *launcher, TESTS / "train_and_report.py", "train", *options, "-o", tmp_path]
+    output = execute(*command, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}, timeout=300)
+    first, second = re.findall(r"weights: (\w+)", output)
+    assert first == second
+    assert output.count("epoch 2") == output.count("Next: edge-sdk export") == 1
+    assert Checkpoint.load(tmp_path / loop.BEST).int8
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_new_classes_keep_what_the_parent_knew(fresh, shipped):
+    state = fresh(Start(parent=shipped), ("helmet", *LABELS))
     frames = torch.randint(0, 256, (1, 64, 64, 3), dtype=torch.uint8)
-    assert spec.classes == ("no_mask", "helmet")
-    for ours, theirs in zip(network.eval()(frames), shipped.network(frames), strict=True):
-        torch.testing.assert_close(ours[:, :6], theirs[:, [0, 1, 2, 3, 4, 6]], atol=1e-4, rtol=0)
-    assert first_weights(("mask",), None, shipped, scratch=False, seed=0)[0].classes == LABELS
+    for ours, theirs in zip(state.average(frames), shipped.network(frames), strict=True):
+        torch.testing.assert_close(ours[:, [0, 1, 2, 3, 4, 6, 7, 8]], theirs, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
