@@ -12,7 +12,7 @@ from edge_kernels.geometry import Placement, Size, place
 from edge_kernels.launchers import Kernels
 from edge_kernels.reference import Floats, Pixels, decode, to_frame
 
-from edge_sdk.errors import InferenceError
+from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.runtime import drawing
 from edge_sdk.runtime.cache import cached
 from edge_sdk.runtime.cuda.lane import Executor, Lane
@@ -40,7 +40,7 @@ class CudaBackend:
     def __init__(self, executor: Executor, spec: ModelSpec, index: int) -> None:
         self.name, self._executor, self._spec = executor.name, executor, spec
         self._lanes: dict[tuple[Size, int], Lane] = {}
-        self._failed: dict[tuple[Size, int], InferenceError] = {}
+        self._failed: dict[tuple[Size, int], str] = {}
         with reporting_faults():
             self._gpu = Gpu(index)
         self._uploaders = [Uploader(self._gpu) for _ in range(BATCH)]
@@ -103,13 +103,14 @@ class CudaBackend:
     def _lane(self, size: Size, batch: int) -> Lane:
         """Made, and self-tested, when a frame first needs it."""
         if (size, batch) in self._failed:  # making it again for every frame would only use up memory
-            raise InferenceError(*self._failed[size, batch].args)
+            raise InferenceError(self._failed[size, batch])
         if (size, batch) not in self._lanes:
             try:
-                lane = Lane(self._gpu, self._kernels, self._executor, self._spec, size, batch)
-                self._self_test(lane, size, batch)
-            except InferenceError as error:
-                self._failed[size, batch] = InferenceError(*error.args)
+                with reporting_faults():
+                    lane = Lane(self._gpu, self._kernels, self._executor, self._spec, size, batch)
+                    self._self_test(lane, size, batch)
+            except EdgeSdkError as error:
+                self._failed[size, batch] = str(error)
                 raise
             lane.thresholds[:] = self._spec.conf, self._spec.iou
             self._lanes[size, batch] = lane
