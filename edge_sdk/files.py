@@ -19,6 +19,13 @@ def read_file(path: Path) -> bytes:
         raise EdgeSdkError(f"cannot read {str(path)!r}: {error}") from error
 
 
+def read_text(path: Path) -> str:
+    try:
+        return read_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise EdgeSdkError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Write all of `content`, or leave what was at `path`."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"

@@ -3,12 +3,13 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 import cv2
 
-from edge_sdk.cli import bench, build_plugins, detect, doctor, evaluate, export, info, train
+from edge_sdk.cli import bench, build_plugins, detect, doctor, evaluate, export, info, kiosk, train
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.progress import stderr
 
@@ -25,7 +26,8 @@ class _StderrHandler(logging.Handler):
     """Prints through the console that draws progress bars, so that the two do not garble each other."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        stderr.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        with suppress(OSError):  # a full disk must not stop what is only reporting it
+            stderr.print(("Warning: " if record.levelno >= logging.WARNING else "") + self.format(record))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -35,7 +37,7 @@ def cli(verbose: bool) -> None:
     """Train a face-mask detector, export it for edge devices, and run it."""
     for package in ("edge_sdk", "edge_export"):
         logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [_StderrHandler()], False
+        logger.handlers = [_StderrHandler()]
         logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     if not verbose:  # the decoders' own complaints come with one of ours
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -43,8 +45,9 @@ def cli(verbose: bool) -> None:
             cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-for module in (train, export, evaluate, detect, bench, info, doctor, build_plugins):
+for module in (train, export, evaluate, detect, bench, info, doctor, build_plugins, kiosk):
     cli.add_command(module.command)
+cli.add_command(kiosk.events_command)
 
 
 def main() -> None:

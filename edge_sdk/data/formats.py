@@ -9,7 +9,7 @@ import yaml
 
 from edge_sdk.data.sample import Box, checked_box
 from edge_sdk.errors import EdgeSdkError
-from edge_sdk.files import read_file
+from edge_sdk.files import read_file, read_text
 
 YOLO_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "classes.names", "obj.names")
 _YOLO_SLACK = 1.05  # tools round, and let boxes overshoot a little
@@ -38,7 +38,7 @@ def read_voc(path: Path, faults: list[str]) -> list[Box]:
 def read_yolo(path: Path, names: Sequence[str], faults: list[str]) -> list[Box]:
     """Boxes in fractions of the image."""
     boxes = []
-    for number, line in enumerate(_text(path).splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         if not (fields := line.split()):
             continue
         try:
@@ -57,10 +57,10 @@ def read_yolo(path: Path, names: Sequence[str], faults: list[str]) -> list[Box]:
 
 def read_yolo_names(path: Path) -> list[str]:
     if path.suffix not in (".yaml", ".yml"):
-        return [line.strip() for line in _text(path).strip().splitlines()]
+        return [line.strip() for line in read_text(path).strip().splitlines()]
     try:
         # BaseLoader builds only strings, lists and dicts, so a class called `no` stays a name.
-        names = yaml.load(_text(path), yaml.BaseLoader)["names"]
+        names = yaml.load(read_text(path), yaml.BaseLoader)["names"]
         names = [names[str(index)] for index in range(len(names))] if isinstance(names, dict) else names
         if not isinstance(names, list):
             raise TypeError("not a list")
@@ -92,13 +92,6 @@ def read_coco(path: Path, faults: list[str]) -> dict[str, list[Box]]:
         except (TypeError, ValueError) as error:
             faults.append(f"{path}, annotation {number}: {error}")
     return boxes
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_file(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise EdgeSdkError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
 def _number(text: str, what: str) -> float:

@@ -1,7 +1,6 @@
 """What is installed, what does not fit together, and the command that mends it."""
 
 import platform
-import re
 from collections.abc import Iterator
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ from edge_sdk.errors import EdgeSdkError, install_hint
 from edge_sdk.runtime import drawing
 from edge_sdk.runtime.detector import Detector
 from edge_sdk.runtime.devices import count_gpus
-from edge_sdk.runtime.machine import has_nvidia_driver, jetson_release
+from edge_sdk.runtime.machine import has_gstreamer, has_nvidia_driver, jetson_release
 from edge_sdk.runtime.tensorrt.library import installed_module, load_tensorrt
 from edge_sdk.runtime.tensorrt.plugins import load_plugins, why_no_plugins
 
@@ -23,6 +22,7 @@ _EXTRAS = {
     "eval": ("pycocotools", "yaml", "matplotlib"),
     "export": ("pycocotools", "yaml", "torch", "onnx", "onnxscript", "onnxsim", "safetensors"),
     "train": ("timm",),
+    "kiosk": ("flask", "cheroot", "paho", "pydantic", "prometheus_client"),
 }
 _OPENCV_BUILDS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 _JETSON_TENSORRT = "sudo apt install python3-libnvinfer, and make the venv with --system-site-packages"
@@ -55,9 +55,8 @@ def _version(distribution: str) -> str | None:
 
 def _opencv() -> Finding:
     builds = [name for name in _OPENCV_BUILDS if _version(name)]
-    gstreamer = re.search(r"GStreamer:\s*YES", cv2.getBuildInformation())
     detail, remove = (
-        f"{cv2.__version__}, {'with' if gstreamer else 'without'} GStreamer",
+        f"{cv2.__version__}, {'with' if has_gstreamer() else 'without'} GStreamer",
         f"pip uninstall {' '.join(builds)}",
     )
     if builds and jetson_release():

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from edge_sdk.runtime.devices import count_gpus
 from edge_sdk.runtime.onnx_runner import usable_cores
 
@@ -49,3 +51,8 @@ def _find(file: str, pattern: str) -> str | None:
 def has_nvidia_driver() -> bool:
     """Known without cuda-bindings."""
     return Path("/proc/driver/nvidia/version").exists() or shutil.which("nvidia-smi") is not None
+
+
+def has_gstreamer() -> bool:
+    """Whether OpenCV was built with it. pip's builds are not."""
+    return bool(re.search(r"GStreamer:\s*YES", cv2.getBuildInformation()))

@@ -61,6 +61,12 @@ class Source:
             capture.release()
 
 
+def camera_number(name: str) -> int | None:
+    """Of a webcam named as 0 or as /dev/video0."""
+    digits = name.removeprefix("/dev/video")
+    return int(digits) if digits.isdecimal() and len(digits) < 4 else None
+
+
 def find_sources(name: str) -> list[Source]:
     """What one argument stands for: a file, a webcam's number, or the images and videos under a folder."""
     path = Path(name)
@@ -71,6 +77,6 @@ def find_sources(name: str) -> list[Source]:
         if not files:
             raise EdgeSdkError(f"{name} holds no images or videos")
         return [Source(str(file), file.relative_to(path)) for file in files]
-    if (number := name.removeprefix("/dev/video")).isdecimal() and len(number) < 4:
-        return [Source(name, Path(f"camera{number}.mp4"), int(number))]
+    if (number := camera_number(name)) is not None:
+        return [Source(name, Path(f"camera{number}.mp4"), number)]
     raise EdgeSdkError(f"{name} is not a file, a folder or a webcam's number")

@@ -1,0 +1,56 @@
+"""`edge-sdk kiosk` and `edge-sdk events`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from edge_sdk.cli import common
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.kiosk.event import Event
+from edge_sdk.kiosk.event_store import csv_chunks
+
+
+@click.command("kiosk")
+@click.argument("sources", metavar="SOURCE...", nargs=-1)
+@click.option("--config", "config_path", type=common.PATH, help="A TOML file.")
+@click.option("--port", type=click.IntRange(0, 65535), help="For the pages.  [default: 8080]")
+@click.option("--model", type=common.PATH, help="A bundle, which is loaded again when it changes.")
+@common.json_option
+def command(
+    sources: tuple[str, ...], config_path: Path | None, port: int | None, model: Path | None, as_json: bool
+) -> None:
+    """Give each visitor a verdict, with a door display, an operator's view, an event log and MQTT.
+
+    A SOURCE is a USB camera's number, an RTSP or HTTP URL, csi:N, a GStreamer pipeline or a video file. Those given
+    here replace the config's cameras.
+    """
+    with common.needs("kiosk"):
+        from edge_sdk.kiosk.app.config import CameraSection, load_config
+        from edge_sdk.kiosk.app.service import run_kiosk
+
+    config = load_config(config_path)
+    named = {f"camera{number}": CameraSection(source=source) for number, source in enumerate(sources, 1)}
+    config.cameras = named or config.cameras
+    config.model.path = model or config.model.path
+    config.web.port = config.web.port if port is None else port
+    if not config.cameras:
+        raise click.UsageError("give a SOURCE, or a --config with [cameras.NAME]")
+    run_kiosk(config, (lambda event: common.print_json(asdict(event))) if as_json else _print)
+
+
+def _print(event: Event) -> None:
+    what = f"{event.verdict}{' (revised)' if event.revision else ''}" if event.verdict else event.state
+    parts = (f"{datetime.fromtimestamp(event.time):%F %T} {event.camera or 'model'}", what, event.detail)
+    click.echo(": ".join(filter(None, parts)))
+
+
+@click.command("events")
+@click.argument("log", type=common.PATH, default="events.sqlite")
+def events_command(log: Path) -> None:
+    """Print a kiosk's event LOG as CSV. The kiosk may be running."""
+    if not log.is_file():
+        raise EdgeSdkError(f"cannot read {log}: no such file")
+    for chunk in csv_chunks(log):
+        click.echo(chunk.encode(), nl=False)

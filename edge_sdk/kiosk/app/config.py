@@ -1,0 +1,165 @@
+"""The kiosk's TOML file. An error names the key, and never repeats a value, which may be a password."""
+
+import ipaddress
+import sys
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import read_text
+from edge_sdk.kiosk.gate import Rules
+from edge_sdk.kiosk.kiosk import CAMERA_NAME
+from edge_sdk.runtime.devices import DEVICE_NAME
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+WORDING = {
+    "idle": "Please face the camera",
+    "checking": "Checking…",
+    "pass": "Thank you. Please come in",
+    "no_mask": "Please put on a mask",
+    "incorrect_mask": "Please cover your nose and mouth",
+    "unsure": "Please come closer and look at the camera",
+    "stop": "Please ask a member of staff",  # for any other class
+    "fault": "Out of service",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or Path()) / path.expanduser()
+
+
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
+
+
+class GateSection(_Section):
+    zone: tuple[float, float, float, float] | None = None
+    min_face: float | None = None
+    pass_label: str | None = None
+    pass_score: float | None = None
+    leave_seconds: float | None = None
+
+    def over(self, rules: Rules) -> Rules:
+        return replace(rules, **self.model_dump(include={field.name for field in fields(Rules)}, exclude_none=True))
+
+    @model_validator(mode="after")
+    def _in_range(self) -> "GateSection":
+        try:
+            self.over(Rules())
+        except EdgeSdkError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+
+class CameraSection(GateSection):
+    source: int | str = Field(repr=False)
+
+
+class ModelSection(_Section):
+    path: File | None = None
+    device: str = Field(default="auto", pattern=f"^({DEVICE_NAME.pattern})$")
+    threads: int | None = Field(default=None, ge=1, le=256)
+
+
+class EventsSection(_Section):
+    path: File = Path("events.sqlite")
+    max_events: int = Field(default=1_000_000, ge=100)
+    max_days: float = Field(default=90, gt=0)
+
+
+class MqttSection(_Section):
+    host: str = Field(min_length=1)
+    port: int | None = Field(default=None, ge=1, le=65535)
+    topic: str = Field(default="edge-sdk", pattern=r"^[^#+$\x00][^#+\x00]*$")
+    tls: bool | None = None  # by default, unless the broker is on this machine
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+
+    @property
+    def encrypted(self) -> bool:
+        return self.tls if self.tls is not None else bool(self.ca_file or self.cert_file) or not is_loopback(self.host)
+
+    @model_validator(mode="after")
+    def _complete(self) -> "MqttSection":
+        if self.password and not self.username:
+            raise ValueError("a password needs a username")
+        return self
+
+
+class WebSection(_Section):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: Port = 8080
+    token: SecretStr | None = Field(default=None, min_length=16)
+
+    @model_validator(mode="after")
+    def _guarded(self) -> "WebSection":
+        if not (self.token or is_loopback(self.host)):
+            raise ValueError("a host other than loopback needs a token")
+        return self
+
+
+class Config(_Section):
+    cameras: dict[Annotated[str, Field(pattern=f"^{CAMERA_NAME.pattern}$")], CameraSection] = {}
+    timeout: float = Field(default=3, ge=0.2, le=60)
+    gate: GateSection = GateSection()
+    model: ModelSection = ModelSection()
+    events: EventsSection = Field(default={})  # type: ignore[assignment]
+    mqtt: MqttSection | None = None
+    web: WebSection = WebSection()
+    wording: dict[str, str] = {}
+
+
+def load_config(path: Path | None) -> Config:
+    """Paths in the file are relative to its folder."""
+    content: dict[str, Any] = {}
+    try:
+        content = tomllib.loads(read_text(path)) if path else {}
+        config = Config.model_validate(content, context=path and path.parent)
+    except tomllib.TOMLDecodeError as error:
+        raise EdgeSdkError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {_reworded(fault)}" for fault in error.errors()]
+        raise EdgeSdkError("\n  ".join([f"{path} has {len(faults)} fault(s):", *faults])) from None
+    for camera in config.cameras.values():
+        if (
+            path
+            and isinstance(camera.source, str)
+            and "://" not in camera.source
+            and (path.parent / camera.source[:255]).is_file()
+        ):
+            camera.source = str(path.parent / camera.source)
+    return config
+
+
+def _reworded(fault: Any) -> str:
+    return "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
