@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import socket
 import sys
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ import torchvision
 from drawings import LABELS, write_dataset
 from hypothesis import given
 from hypothesis import strategies as st
+from servers import free_port
 from toolchain import TESTS, execute
 
 from edge_sdk import EdgeSdkError
@@ -210,11 +210,6 @@ def test_two_processes_under_torchrun_end_with_the_same_weights(dataset, tmp_pat
     assert first == second
     assert output.count("epoch 2") == output.count("Next: edge-sdk export") == 1
     assert Checkpoint.load(tmp_path / loop.BEST).int8
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_new_classes_keep_what_the_parent_knew(fresh, shipped):

@@ -1,0 +1,159 @@
+"""`edge-sdk kiosk` as a process."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from servers import children_of, free_port, until
+
+from edge_sdk.kiosk.app.config import load_config
+from edge_sdk.shipped import SHIPPED_BUNDLE
+
+
+def is_gone(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return not stat.exists() or ") Z" in stat.read_text()
+
+
+def test_a_video_plays_to_its_end(app, clip, run, tmp_path):
+    kiosk = app("", clip(["incorrect_mask"] * 20))
+    assert kiosk.wait() == 0
+    assert kiosk.values("verdict") == ["incorrect_mask"]
+    assert run("events", tmp_path / "events.sqlite").stdout.count("camera1") == 3
+
+
+def test_a_damaged_video_is_a_failure(app, tmp_path):
+    (tmp_path / "x.mp4").write_text("text")
+    kiosk = app("", "x.mp4")
+    assert kiosk.wait() == 1
+    assert kiosk.said[-1] == "Error: x.mp4 is not a video, or is damaged\n"
+
+
+def test_health_metrics_the_watchdog_a_new_bundle_and_sigterm(app, http_camera, tmp_path, owned):
+    systemd = owned(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    systemd.bind(f"\0edge-sdk-test-{os.getpid()}")
+    systemd.settimeout(10)
+    shutil.copy(SHIPPED_BUNDLE, tmp_path / "door.edge")
+    camera = http_camera("mask")
+    config = f'[model]\npath = "door.edge"\n[cameras.door]\nsource = "{camera.url}"'
+    kiosk = app(config, env={**os.environ, "NOTIFY_SOCKET": f"@edge-sdk-test-{os.getpid()}"})
+    assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+    until(lambda: kiosk.values("verdict"))
+    assert kiosk.get("/healthz")[0] == 200
+    families = text_string_to_metric_families(kiosk.get("/metrics")[1].decode())
+    metrics = {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+    assert metrics["edge_sdk_verdicts_total", "door", "pass"] == metrics["edge_sdk_camera_up", "door"] == 1
+
+    (tmp_path / "door.edge").write_bytes(SHIPPED_BUNDLE.read_bytes()[:9999])
+    until(lambda: "model_refused" in kiosk.values("state"))
+    shutil.copy(SHIPPED_BUNDLE, tmp_path / "door.edge")
+    until(lambda: "model_swapped" in kiosk.values("state"))
+    assert kiosk.values("verdict") == ["pass"]
+
+    camera.mode = "black"
+    until(lambda: kiosk.get("/healthz")[0] == 503)
+    decoders = children_of(kiosk.process)
+    kiosk.process.send_signal(signal.SIGTERM)
+    assert kiosk.wait() == 0
+    assert kiosk.values("state")[-1] == "stopped"
+    assert decoders
+    assert all(map(is_gone, decoders))
+
+
+def test_kill_9_loses_no_event_and_a_restart_reuses_no_id(app, http_camera, broker):
+    mqtt, camera = broker(), http_camera("mask")
+    config = f'[mqtt]\nhost = "127.0.0.1"\nport = {mqtt.port}\n[cameras.door]\nsource = "{camera.url}"'
+    mqtt.stop()
+    first = app(config)
+    until(lambda: first.values("verdict"))
+    decoders = children_of(first.process)
+    first.close()
+    until(lambda: all(map(is_gone, decoders)))
+
+    mqtt.start()
+    camera.label = "no_mask"
+    second = app(config)
+    until(lambda: second.values("verdict") and mqtt.ids == {*first.values("id"), *second.values("id")})
+    assert (second.values("verdict"), second.values("revision")) == (["no_mask"], [])
+    assert not set(first.values("visit")) & set(second.values("visit"))
+
+
+def test_a_password_appears_nowhere(app, http_camera, tmp_path):
+    camera = http_camera()
+    camera.mode = "down"
+    urls = [camera.url.replace("//", "//user:p%21x@y@"), f"rtsp://user:p%21x@y@127.0.0.1:{free_port()}/live"]
+    kiosk = app(
+        "".join(f'[cameras.c{n}]\nsource = "{url}"\n' for n, url in enumerate(urls)),
+        env={**os.environ, "OPENCV_FFMPEG_LOGLEVEL": "56"},
+    )
+    until(lambda: kiosk.values("state") == ["offline", "offline"])
+    texts = [kiosk.get(path)[1].decode() for path in ("/healthz", "/metrics", "/api/state", "/events.csv")]
+    kiosk.process.terminate()
+    kiosk.wait()
+    texts += [*kiosk.said, json.dumps(kiosk.events), (tmp_path / "events.sqlite").read_text("latin-1")]
+    assert "check its address, user and password" in texts[0]
+    assert not re.search("p%21x|p!x", "".join(texts))
+
+
+def test_without_a_token_only_this_machine_s_own_names_are_served(app, http_camera):
+    kiosk = app("", http_camera().url)
+    assert kiosk.get("/api/state", Host=f"localhost:{kiosk.port}")[0] == 200
+    assert kiosk.get("/api/state", Host="rebound.example")[0] == 403
+    assert kiosk.get("/api/state", **{"Sec-Fetch-Site": "same-site"})[0] == 403
+    assert kiosk.get("/cameras/other/live.jpg")[0] == 404
+    assert "Access-Control-Allow-Origin" not in kiosk.get("/api/state", Origin="http://other.example")[2]
+    second = app('[events]\npath = "other"', http_camera().url, port=kiosk.port)
+    assert second.wait() == 1
+    assert "cannot serve on 127.0.0.1" in "".join(second.said)
+
+
+def test_with_a_token_everything_needs_it(app, http_camera):
+    kiosk = app('[web]\ntoken = "sixteen letters."', http_camera().url)
+    for path in (
+        "/",
+        "/operator",
+        "/api/state",
+        "/metrics",
+        "/healthz",
+        "/events.csv",
+        "/cameras/camera1/live.jpg",
+        "/?token=%C3%A9",
+    ):
+        assert kiosk.get(path)[0] == kiosk.get(path, Authorization="Bearer wrong")[0] == 401
+    assert kiosk.get("/metrics", Authorization="Bearer sixteen letters.")[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("[web]\nprot = 80", "web.prot: there is no such key"),
+        ('[web]\nhost = "kiosk.invalid"', "web: a host other than loopback needs a token"),
+        ('[web]\ntoken = "secret"', "web.token: .*at least 16"),
+        ("[cameras.door]\nzone = [0, 0, 640, 480]\nsource = 0", r"cameras.door: zone is \[left"),
+        ("[cameras.door]\nmin_face = 0.2", "cameras.door.source: Field required"),
+        ('[cameras."a/b"]\nsource = 0', "cameras.a/b"),
+        ('[mqtt]\nhost = "localhost"\npasword = "secret"', "mqtt.pasword: there is no such key"),
+        ("[gate]\nmin_face = nan", "gate.min_face: .*finite"),
+        ('[mqtt\npassword = "secret"', "not valid TOML.*line 1"),
+    ],
+)
+def test_a_config_error_names_the_key_and_no_value(run, tmp_path, config, cause):
+    (tmp_path / "kiosk.toml").write_text(config)
+    message = run("kiosk", "--config", tmp_path / "kiosk.toml", status=1).stderr
+    assert re.search(cause, message)
+    assert "secret" not in message
+
+
+def test_the_manual_s_config_loads_as_windows_saves_it(tmp_path):
+    (example,) = re.findall(
+        r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / "kiosk.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "kiosk.toml").write_text(example, "utf-8-sig", newline="\r\n")
+    config = load_config(tmp_path / "kiosk.toml")
+    assert (list(config.cameras), config.model.path) == (["front", "side"], tmp_path / "door.edge")
