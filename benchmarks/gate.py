@@ -69,8 +69,9 @@ def _summary(clips: list[list[tuple[float, str]]]) -> dict[str, Any]:
 
 
 def video(path: str, model: Path | None) -> Counter[str]:
-    with Kiosk({"door": path}, model) as kiosk:
-        return Counter(event.verdict for event in kiosk if event.verdict)
+    rules = {"default": Rules(), "any_size": Rules(min_face=0)}
+    with Kiosk(dict.fromkeys(rules, path), model, rules=rules) as kiosk:
+        return Counter(f"{event.camera}: {event.verdict}" for event in kiosk if event.verdict)
 
 
 def overhead() -> dict[str, float]:
@@ -92,7 +93,7 @@ def overhead() -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gate", description=__doc__)
     parser.add_argument("--data", type=Path, help="labelled photos to make clips of")
-    parser.add_argument("--videos", help="a folder of videos, each run through a whole kiosk with the default rules")
+    parser.add_argument("--videos", help="a folder of videos, each run through a whole kiosk")
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
     report: dict[str, Any] = {"overhead": overhead()}

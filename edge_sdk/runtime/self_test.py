@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from edge_kernels.reference import Floats
+from edge_kernels.reference import Floats, sigmoid
 
 from edge_sdk.errors import InferenceError
 
@@ -17,10 +17,17 @@ def flatten(maps: Sequence[Floats]) -> Floats:
 
 
 def drift(actual: Floats, expected: Floats) -> float:
-    """The error's root mean square, as a share of how much the expected outputs vary over the picture."""
+    """The error's root mean square, as a share of how far the expected outputs lie from their mean over the picture.
+
+    A cell counts as much as either side sees a face in it: what a network says of the background is mostly noise.
+    """
+    weights = sigmoid(np.maximum(actual[4], expected[4])) ** 2 + 1e-6
+
+    def size(values: Floats) -> float:
+        return float(np.sqrt(np.square(values).mean(axis=0) @ weights / weights.sum()))
+
     # The floor is for a barely trained network, whose outputs vary by less than FP16 resolves.
-    spread = np.sqrt(expected.var(axis=1).mean()) + 0.02 * np.sqrt(np.square(expected).mean()) + 1e-6
-    return float(np.sqrt(np.square(actual - expected).mean()) / spread)
+    return size(actual - expected) / (size(expected - expected.mean(axis=1, keepdims=True)) + 0.02 * size(expected) + 1e-6)
 
 
 def check(maps: Sequence[Floats], expected: Floats, drift_at_export: float, what: str) -> None:

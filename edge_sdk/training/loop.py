@@ -15,6 +15,7 @@ from torch import Tensor
 from edge_sdk.data.dataset import require_classes
 from edge_sdk.data.sample import Sample
 from edge_sdk.errors import EdgeSdkError
+from edge_sdk.evaluation.matches import resamples
 from edge_sdk.evaluation.plots import history_plot
 from edge_sdk.evaluation.scoring import evaluate
 from edge_sdk.files import write_file
@@ -73,11 +74,12 @@ def _validate(state: TrainState, samples: Sequence[Sample], run: Path, trained_o
     position = state.position
     summary = {**asdict(state.settings), "images": trained_on, "epoch": len(position.history) + 1}
     checkpoint = Checkpoint(state.spec, state.average, summary)
-    score = evaluate(checkpoint, samples, str(state.device)).map50
-    if score >= position.best:
+    result = evaluate(checkpoint, samples, str(state.device))
+    # A small set's best score is mostly luck, so later weights win unless they are a standard error behind it.
+    if result.map50 + np.nanstd(result.weighted_ap50(resamples(result.images))[0]) >= position.best:
         checkpoint.save(run / BEST)
-        position.best = score
-    return score
+    position.best = max(position.best, result.map50)
+    return result.map50
 
 
 class _Epochs:
