@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sqlite3
 import ssl
 import threading
 from dataclasses import asdict
@@ -82,7 +83,11 @@ class Publisher:
 
     def _send_window(self) -> bool:
         """Whether there were events, and the broker took them all. The client itself resends after a reconnection."""
-        pending, topic = self._events.pending(_WINDOW), self._config.topic
+        try:
+            pending, topic = self._events.pending(_WINDOW), self._config.topic
+        except sqlite3.Error as error:
+            self._report(f"the event log cannot be read: {error}")
+            return False
         sent = [
             self._client.publish(f"{topic}/{event.camera or 'model'}", json.dumps(asdict(event)), qos=1).mid
             for _, event in pending
