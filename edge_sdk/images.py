@@ -22,9 +22,19 @@ def read_image(path: Path) -> Pixels:
         image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error as error:
         raise EdgeSdkError(f"{path} cannot be decoded: {error.err}") from error
-    if image is None:
+    if image is None or _is_cut_jpeg(content):
         raise EdgeSdkError(f"{path} is not an image, or is damaged")
     return cast(Pixels, image)
+
+
+def _is_cut_jpeg(content: bytes) -> bool:
+    """Older OpenCV, JetPack's among them, fills in the missing part and says nothing."""
+    if not content.startswith(b"\xff\xd8"):
+        return False
+    position = 2  # the headers are stepped over, because a thumbnail in one has an end marker of its own
+    while content[position : position + 1] == b"\xff" and content[position + 1 : position + 2] not in b"\xda\xff":
+        position += 2 + int.from_bytes(content[position + 2 : position + 4], "big")
+    return content.find(b"\xff\xd9", position) < 0
 
 
 def as_bgr(frame: object) -> Pixels:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from edge_kernels.geometry import place
@@ -24,7 +25,8 @@ IMAGES = 256  # for ranges
 PROBES = 16  # of those, for comparing one quantisation with another
 LEAST_INT8_SHARE = 0.75
 HARM = 0.01  # a layer that alone moves a face's outputs by this much, on a scale of 0 to 1, stays in float
-_COVERAGES = (1.0, 0.9, 0.5)  # the share of images whose most extreme value a range holds
+_COVERAGES = (0.9, 1.0, 0.5)  # the share of images whose most extreme value a range holds
+_SECTIONS = 8
 
 
 def calibrate(graph: Traced, samples: Sequence[Sample]) -> Recipe:
@@ -39,14 +41,9 @@ def calibrate(graph: Traced, samples: Sequence[Sample]) -> Recipe:
     if 2 * len(pictures) < len(chosen):
         raise EdgeSdkError(f"{len(chosen) - len(pictures)} of the {len(chosen)} calibration images are blank")
 
-    tensors, extremes = _extremes(graph, pictures)
+    extremes, means = _statistics(graph, pictures)
+    recipe = _clipped(graph, extremes, means, _Probe(graph, pictures[: 2 * PROBES]))
     probe = _Probe(graph, pictures[:PROBES])
-    recipes = []
-    for coverage in _COVERAGES:
-        lows, highs = np.quantile(extremes[:, 0], 1 - coverage, axis=0), np.quantile(extremes[:, 1], coverage, axis=0)
-        recipes.append(Recipe(dict(zip(tensors, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))))
-    recipe = min(recipes, key=lambda candidate: probe.error(quantise(graph, candidate, "cpu")))
-
     layers = quantisable(graph)
     harm = {
         layer.name: probe.error(quantise(graph, recipe, "cpu", only=layer))
@@ -56,19 +53,49 @@ def calibrate(graph: Traced, samples: Sequence[Sample]) -> Recipe:
     room = max(0, int(len(layers) - LEAST_INT8_SHARE * convolutions))
     worst = sorted(harm, key=harm.__getitem__, reverse=True)
     log.debug("harm by layer: %s", {name: round(harm[name], 4) for name in worst})
-    return Recipe(recipe.ranges, [name for name in worst[:room] if harm[name] > HARM])
+    return replace(recipe, float_layers=[name for name in worst[:room] if harm[name] > HARM])
 
 
-def _extremes(graph: Traced, pictures: Sequence[Pixels]) -> tuple[list[str], Floats]:
-    """Every tensor's name, and (pictures, 2, tensors) of its least and greatest value."""
+def _statistics(graph: Traced, pictures: Sequence[Pixels]) -> tuple[Floats, dict[str, list[float]]]:
+    """(pictures, 2, nodes) of each output's least and greatest value; and the channel means of convolutions' inputs."""
     tensors = [item.output[0] for item in graph.nodes]
+    inputs = list(dict.fromkeys(item.input[0] for item in graph.nodes if item.op_type == "Conv"))
     taps = [node(op, [name], f"{name}/{op}", keepdims=0) for op in ("ReduceMin", "ReduceMax") for name in tensors]
+    taps += [node("GlobalAveragePool", [name], f"{name}/mean") for name in inputs]
     model = graph.rebuilt([*graph.nodes, *taps], {})
     del model.graph.output[:]
-    model.graph.output.extend(helper.make_tensor_value_info(tap.name, TensorProto.FLOAT, []) for tap in taps)
+    model.graph.output.extend(helper.make_tensor_value_info(tap.name, TensorProto.FLOAT, None) for tap in taps)
     run = OnnxRunner(model.SerializeToString())
-    extremes = np.array([run(picture) for picture in track(pictures, "Measuring ranges")], np.float32)
-    return tensors, extremes.reshape(len(pictures), 2, -1)
+    results = [run(picture) for picture in track(pictures, "Measuring ranges")]
+    extremes = np.array([result[: -len(inputs)] for result in results], np.float32).reshape(len(pictures), 2, -1)
+    means = (np.mean(column, axis=0) for column in zip(*(result[-len(inputs) :] for result in results), strict=True))
+    return extremes, {
+        name: [float(f"{value:.3g}") for value in mean.flat] for name, mean in zip(inputs, means, strict=True)
+    }
+
+
+def _clipped(graph: Traced, extremes: Floats, means: dict[str, list[float]], probe: "_Probe") -> Recipe:
+    """The ranges that stay nearest to FP32, chosen for one section of the network at a time.
+
+    No one degree of clipping suits all: a backbone's extremes are stray values, and a head's are the faces.
+    """
+    tensors = [item.output[0] for item in graph.nodes]
+    options = [
+        np.stack([np.quantile(extremes[:, 0], 1 - c, 0), np.quantile(extremes[:, 1], c, 0)], 1) for c in _COVERAGES
+    ]
+
+    def recipe(ranges: np.ndarray) -> Recipe:
+        return Recipe(dict(zip(tensors, map(tuple, ranges.tolist()), strict=True)), means)
+
+    best, least = options[0], probe.error(quantise(graph, recipe(options[0]), "cpu"))
+    for section in track(np.array_split(np.arange(len(tensors)), _SECTIONS), "Choosing ranges"):
+        for option in options[1:]:
+            trial = best.copy()
+            trial[section] = option[section]
+            if (error := probe.error(quantise(graph, recipe(trial), "cpu"))) < least:
+                best, least = trial, error
+    log.debug("INT8 moves a face's outputs by %.4f", least)
+    return recipe(best)
 
 
 class _Probe:

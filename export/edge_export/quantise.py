@@ -1,6 +1,6 @@
 """Writes one calibration into a graph as explicit Q/DQ, in the encoding and at the places that a backend fuses."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +23,7 @@ _LEAST_SCALE = 2.0**-22  # FP16 holds it
 @dataclass(frozen=True)
 class Recipe:
     ranges: Mapping[str, tuple[float, float]]  # by tensor
+    means: Mapping[str, Sequence[float]]  # of each channel, for the tensors that convolutions read
     float_layers: Collection[str] = ()  # convolutions that INT8 hurts
 
 
@@ -42,7 +43,7 @@ def int8_share(model: ModelProto) -> float:
 def quantise(graph: Traced, recipe: Recipe, target: Target, only: NodeProto | None = None) -> ModelProto:
     """The INT8 graph for `target`, or one in which `only` that convolution is quantised."""
     layers = [only] if only else [item for item in quantisable(graph) if item.name not in recipe.float_layers]
-    writer = _Writer(graph, _shared_ranges(graph, recipe.ranges), target)
+    writer = _Writer(graph, recipe, target)
     chosen = {item.name for item in layers} if only else _with_neighbours(graph, layers, target)
     for item in graph.nodes:
         writer.add(item, item.name in chosen)
@@ -81,10 +82,11 @@ def _shared_ranges(graph: Traced, ranges: Mapping[str, tuple[float, float]]) -> 
 
 
 class _Writer:
-    def __init__(self, graph: Traced, ranges: Mapping[str, tuple[float, float]], target: Target) -> None:
+    def __init__(self, graph: Traced, recipe: Recipe, target: Target) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
-        self._graph, self._ranges, self._cpu = graph, ranges, target == "cpu"
+        self._graph, self._cpu = graph, target == "cpu"
+        self._ranges, self._means = _shared_ranges(graph, recipe.ranges), recipe.means
         self._paired: dict[str, str] = {}
         self._pending: set[str] = set()  # outputs that ONNX Runtime fuses only if they are quantised at once
         self._centred = next(item.input[0] for item in graph.nodes if item.op_type == "Conv")
@@ -153,8 +155,13 @@ class _Writer:
         scale = self._scale(np.maximum(scale, np.abs(bias) / input_scale / 2**30))  # so that the bias fits int32
         steps = np.clip(np.round(weight / scale[:, None, None, None]), -limit, limit).astype(np.int8)
         inputs = [self._dequantised(f"{item.name}/weight", steps, scale)]
+
+        # Rounded weights shift each output by their error times the mean input, which the bias can take back.
+        errors = (steps * scale[:, None, None, None] - weight).sum(axis=(2, 3))
+        means = np.reshape(self._means[item.input[0]], (-1, weight.shape[1]))  # by group
+        bias = bias - (errors * means.repeat(len(weight) // len(means), axis=0)).sum(axis=1).astype(np.float32)
         if not self._cpu:  # TensorRT wants the bias in float
-            return [*inputs, *item.input[2:]]
+            return [*inputs, self._constant(f"{item.name}/bias", bias)]
         scale = scale * input_scale
         return [*inputs, self._dequantised(f"{item.name}/bias", np.round(bias / scale).astype(np.int32), scale)]
 
