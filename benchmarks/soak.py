@@ -86,7 +86,7 @@ def soak(folder: Path, seconds: float, fps: int) -> dict[str, Any]:
 
         def live_for(duration: int) -> None:
             for _ in range(duration):  # visitors come and go, and someone watches the pages
-                for camera in cameras:
+                for camera in (camera for camera in cameras if camera.mode != "frozen"):
                     camera.label = rng.choice([camera.label, None, None, "mask", "no_mask", "incorrect_mask"])
                 for path in ("/api/state", "/metrics", "/cameras/camera1/live.jpg", "/cameras/camera2/blurred.jpg"):
                     assert kiosk.get(path)[0] in (200, 204)

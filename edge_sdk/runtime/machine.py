@@ -1,5 +1,6 @@
 """What this machine is, and how much of it the process uses."""
 
+import ctypes
 import platform
 import re
 import shutil
@@ -56,3 +57,8 @@ def has_nvidia_driver() -> bool:
 def has_gstreamer() -> bool:
     """Whether OpenCV was built with it. pip's builds are not."""
     return bool(re.search(r"GStreamer:\s*YES", cv2.getBuildInformation()))
+
+
+def glibc() -> ctypes.CDLL | None:
+    """For tuning its allocator, where it is the C library."""
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

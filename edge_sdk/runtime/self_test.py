@@ -27,7 +27,9 @@ def drift(actual: Floats, expected: Floats) -> float:
         return float(np.sqrt(np.square(values).mean(axis=0) @ weights / weights.sum()))
 
     # The floor is for a barely trained network, whose outputs vary by less than FP16 resolves.
-    return size(actual - expected) / (size(expected - expected.mean(axis=1, keepdims=True)) + 0.02 * size(expected) + 1e-6)
+    return size(actual - expected) / (
+        size(expected - expected.mean(axis=1, keepdims=True)) + 0.02 * size(expected) + 1e-6
+    )
 
 
 def check(maps: Sequence[Floats], expected: Floats, drift_at_export: float, what: str) -> None:

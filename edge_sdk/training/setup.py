@@ -1,7 +1,5 @@
 """What a new run starts from: its device, its settings and its first weights."""
 
-import ctypes
-import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +16,7 @@ from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.networks.executor import why_no_torch_gpu
 from edge_sdk.networks.registry import build_network
 from edge_sdk.runtime.devices import select_gpu
+from edge_sdk.runtime.machine import glibc
 from edge_sdk.spec import ModelSpec
 from edge_sdk.training.anchors import fit_anchors
 from edge_sdk.training.photos import IGNORED, Photos
@@ -39,10 +38,10 @@ def prepare_device(name: str) -> torch.device:
         torch.cuda.set_device(gpu)
         torch.backends.cudnn.benchmark = True
         return torch.device("cuda", gpu)
-    if platform.libc_ver()[0] == "glibc":
+    if library := glibc():
         # By default glibc hands every large activation back to the kernel, and faults it in again each step.
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+            library.mallopt(option, 2**31 - 1)
     return torch.device("cpu")
 
 

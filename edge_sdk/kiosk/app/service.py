@@ -20,6 +20,7 @@ from edge_sdk.kiosk.event import Event
 from edge_sdk.kiosk.event_log import EventLog
 from edge_sdk.kiosk.gate import Rules
 from edge_sdk.kiosk.kiosk import Kiosk
+from edge_sdk.runtime.machine import glibc
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +58,12 @@ def run_kiosk(config: Config, on_event: Callable[[Event], object]) -> None:
 
         _notify("READY=1")
         stack.callback(_notify, "STOPPING=1")
+        library = glibc()
         while not kiosk.finished.wait(_BEAT_SECONDS):
             if health.working:
                 _notify("WATCHDOG=1")
+            if library:  # or each thread's heap keeps what an old model or an old frame size once needed
+                library.malloc_trim(0)
         if broken := [status.detail for status in kiosk.status.values() if status.state == OFFLINE]:
             raise EdgeSdkError("; ".join(broken))
 
