@@ -65,7 +65,8 @@ def faults(cameras: list[HttpCamera], broker: Broker, kiosk: KioskProcess, model
 
 
 def resident_mb(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+    """Less the pages of libraries, which the kernel drops and reads back as it likes, and so could hide a leak."""
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def soak(folder: Path, seconds: float, fps: int) -> dict[str, Any]:
