@@ -59,5 +59,5 @@ class ModelSpec:
             sizes=tuple(Size(int(width), int(height)) for width, height in fields["sizes"]),
             conf=fields["conf"],
             iou=fields["iou"],
-            width=fields.get("width", 1),
+            width=fields["width"],
         )

@@ -77,6 +77,8 @@ class Camera:
         empty_frame: Callable[[int, int], Pixels] = lambda height, width: np.empty((height, width, 3), np.uint8),
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
+        if not 0 < timeout <= 3600:
+            raise EdgeSdkError(f"timeout is above 0 and at most 3600 seconds, not {timeout}")
         self._source, self._timeout, self._paced = _resolve(source), timeout, paced
         self._empty_frame, self._on_change = empty_frame, on_change
         self.live = self._source[0] != "file"

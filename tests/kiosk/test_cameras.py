@@ -182,3 +182,8 @@ def test_a_source_that_can_never_work_is_refused_at_once(source, cause, monkeypa
     monkeypatch.setattr("edge_sdk.kiosk.camera.has_gstreamer", lambda: False)
     with pytest.raises(EdgeSdkError, match=f"camera door: .*{cause}"), Kiosk({"door": source}):
         pass
+
+
+def test_a_timeout_of_zero_is_refused(clip):
+    with pytest.raises(EdgeSdkError, match="timeout"):
+        Camera(clip([None]), timeout=0)
