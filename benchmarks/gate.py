@@ -15,8 +15,8 @@ from typing import Any
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Floats, Pixels
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk import Detections, Detector
 from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.data.dataset import Dataset

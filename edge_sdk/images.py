@@ -5,8 +5,8 @@ from typing import cast
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Pixels
 
+from edge_kernels.reference import Pixels
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import read_file
 

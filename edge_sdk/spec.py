@@ -6,7 +6,6 @@ from typing import Any
 
 from edge_kernels.geometry import Size
 from edge_kernels.head import Head
-
 from edge_sdk.errors import EdgeSdkError
 
 DEFAULT_SIZES = (Size(640, 384), Size(512, 512), Size(384, 640))

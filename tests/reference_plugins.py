@@ -5,6 +5,7 @@ import onnx
 import onnx.inliner
 import onnx.parser
 import onnxruntime as ort
+
 from edge_kernels.head import CODINGS, MAX_DETECTIONS, Head
 from edge_kernels.reference import decode_nms
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 from drawings import LABELS, voc_xml
+from test_plugins import assert_plugin_graph_equals_plain
+
+from benchmarks import papers
 from edge_export.calibrate import calibrate
 from edge_export.exporter import Job, export
 from edge_export.trace import Traced
 from edge_kernels.geometry import Size, place
 from edge_kernels.reference import letterbox
-from test_plugins import assert_plugin_graph_equals_plain
-
-from benchmarks import papers
 from edge_sdk import Detector
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.evaluation.scoring import evaluate

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import pytest
 from drawings import LABELS, iou, scene
-from edge_kernels.geometry import Size
 from PIL import Image
 
+from edge_kernels.geometry import Size
 from edge_sdk import Detector, EdgeSdkError, InferenceError, Nv12
 from edge_sdk.images import read_image
 from edge_sdk.runtime import drawing

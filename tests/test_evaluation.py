@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from drawings import LABELS, write_split
-from edge_export.gate import failures
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from edge_export.gate import failures
 from edge_sdk import Detections
 from edge_sdk.data.corruptions import CORRUPTIONS
 from edge_sdk.data.sample import Truth

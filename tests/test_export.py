@@ -7,13 +7,13 @@ import onnx
 import onnxruntime as ort
 import pytest
 from drawings import scene, write_dataset
+from test_plugins import assert_plugin_graph_equals_plain
+
 from edge_export.calibrate import calibrate
 from edge_export.graph import Graph
 from edge_export.quantise import Recipe, int8_share, quantise
 from edge_export.trace import Traced
 from edge_kernels.geometry import Size
-from test_plugins import assert_plugin_graph_equals_plain
-
 from edge_sdk import Detector, EdgeSdkError
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.networks.checkpoint import Checkpoint

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from edge_kernels import reference
-from edge_kernels.geometry import Size, place
 
 from benchmarks.gpu import baselines
 from benchmarks.gpu.__main__ import Part, parts, run_part
+from edge_kernels import reference
+from edge_kernels.geometry import Size, place
 from edge_sdk.runtime.drawing import picture
 
 

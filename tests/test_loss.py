@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from edge_kernels.head import CODINGS, Head
-from edge_kernels.reference import decode
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_kernels.head import CODINGS, Head
+from edge_kernels.reference import decode
 from edge_sdk.networks.ai_yolo import ANCHORS
 from edge_sdk.training.anchors import fit_anchors
 from edge_sdk.training.assign import Grid, assign

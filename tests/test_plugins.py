@@ -6,12 +6,12 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from edge_kernels.build import PLUGIN_SOURCES, BuildError, find_headers, header_major
-from edge_kernels.geometry import Size
-from edge_kernels.reference import decode_nms
 from reference_plugins import ReferenceEngine
 from toolchain import KERNEL_SOURCES, TESTS, compile_for_host, execute, nvcc, tensorrt_roots
 
+from edge_kernels.build import PLUGIN_SOURCES, BuildError, find_headers, header_major
+from edge_kernels.geometry import Size
+from edge_kernels.reference import decode_nms
 from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.bundle import GPU_GRAPH, PLUGIN_GRAPH, Bundle
 from edge_sdk.shipped import SHIPPED_BUNDLE

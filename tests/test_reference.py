@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from drawings import iou
-from edge_kernels.geometry import PAD, Size, place
-from edge_kernels.head import MAX_DETECTIONS, Head
-from edge_kernels.reference import decode, decode_nms, letterbox, nms, sk_select, to_frame
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_kernels.geometry import PAD, Size, place
+from edge_kernels.head import MAX_DETECTIONS, Head
+from edge_kernels.reference import decode, decode_nms, letterbox, nms, sk_select, to_frame
 from edge_sdk.networks.attention import SkSelect
 from edge_sdk.spec import DEFAULT_SIZES
 

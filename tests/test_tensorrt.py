@@ -7,9 +7,9 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from edge_kernels.geometry import Size
 from toolchain import TESTS, execute
 
+from edge_kernels.geometry import Size
 from edge_sdk import EdgeSdkError
 from edge_sdk.runtime.bundle import GPU_GRAPH, Bundle
 from edge_sdk.runtime.cache import cached

@@ -158,8 +158,9 @@ def test_ai_yolo_s_recipe_freezes_only_a_backbone_that_knows_something(fresh, sa
     assert untouched == [True, True, False, False]
 
 
-def test_training_learns(fresh, samples):
-    state = fresh()
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_training_learns(fresh, samples, recipe):
+    state = fresh(Start("edge", scratch=True, recipe=recipe))
     batch = next(feed.batches(Scenes(Photos(samples[0], LABELS), state.spec, 96, 0), 0, 8, ALONE, workers=0))
     loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
     losses = [state.step(state.network, *batch, loss, 0.1) for _ in range(40)]

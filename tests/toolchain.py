@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
 from edge_kernels.build import PLUGIN_SOURCES, find_nvcc
 
 TESTS = Path(__file__).parent

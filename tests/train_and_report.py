@@ -3,7 +3,6 @@
 import hashlib
 
 from edge_export import calibrate
-
 from edge_sdk.cli import main
 from edge_sdk.training import loop
 

@@ -18,7 +18,6 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from edge_kernels.build import BuildError, find_headers
-
 from edge_sdk.files import write_file
 from edge_sdk.runtime.cache import cache_folder
 from edge_sdk.runtime.devices import count_gpus

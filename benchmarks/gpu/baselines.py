@@ -3,11 +3,11 @@
 import cv2
 import torch
 import torchvision
+from torch import Tensor
+
 from edge_kernels.geometry import PAD, Placement
 from edge_kernels.head import MAX_DETECTIONS, Head
 from edge_kernels.reference import Pixels
-from torch import Tensor
-
 from edge_sdk.training.assign import Grid
 from edge_sdk.training.box_loss import decode_boxes
 

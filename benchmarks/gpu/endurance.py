@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cu
-from edge_kernels.driver import Gpu, call
-from edge_kernels.geometry import Size
 
 from benchmarks.gpu.timing import require_torch
+from edge_kernels.driver import Gpu, call
+from edge_kernels.geometry import Size
 from edge_sdk import Detector
 from edge_sdk.runtime.drawing import picture
 from edge_sdk.runtime.tensorrt.library import installed_module

@@ -11,10 +11,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from benchmarks.gpu.timing import Work, compared, graphed, shared_stream, turn_about
 from edge_kernels.driver import Gpu
 from edge_kernels.geometry import place
-
-from benchmarks.gpu.timing import Work, compared, graphed, shared_stream, turn_about
 from edge_sdk import Detector
 from edge_sdk.evaluation.speed import CAMERA, generated_frames
 from edge_sdk.runtime.cache import cached

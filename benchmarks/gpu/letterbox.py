@@ -9,11 +9,11 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+
+from benchmarks.gpu.timing import compared, graphed, shared_stream, turn_about
 from edge_kernels.driver import Gpu
 from edge_kernels.geometry import Size, place
 from edge_kernels.launchers import FrameArgs, Kernels
-
-from benchmarks.gpu.timing import compared, graphed, shared_stream, turn_about
 from edge_sdk.evaluation.speed import generated_frames
 from edge_sdk.runtime.cuda.upload import Uploader
 from edge_sdk.runtime.frames import as_frame

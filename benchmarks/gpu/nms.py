@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 import numpy as np
+
+from benchmarks.gpu.timing import compared, on_device, shared_stream, turn_about
 from edge_kernels.driver import Gpu
 from edge_kernels.head import MAX_DETECTIONS
 from edge_kernels.launchers import DetectArgs, Kernels
 from edge_kernels.reference import Floats
-
-from benchmarks.gpu.timing import compared, on_device, shared_stream, turn_about
 from edge_sdk.runtime.bundle import Bundle
 from edge_sdk.shipped import SHIPPED_BUNDLE
 from edge_sdk.spec import ModelSpec

@@ -3,10 +3,9 @@
 import json
 from typing import Any
 
+from benchmarks.gpu.timing import compared, on_device, shared_stream
 from edge_kernels.driver import Gpu
 from edge_kernels.launchers import Kernels, SkArgs
-
-from benchmarks.gpu.timing import compared, on_device, shared_stream
 
 # The shipped network's largest map, a wide network's, and one far larger than any GPU's L2 cache.
 SHAPES = ((1, 64, 48, 80), (1, 256, 52, 52), (8, 256, 160, 160))

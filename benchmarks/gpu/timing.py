@@ -11,7 +11,6 @@ from typing import Any
 
 from edge_kernels.driver import Gpu
 from edge_kernels.launchers import Kernels
-
 from edge_sdk.runtime.cuda.pipeline import load_kernels
 
 Work = Callable[[], object]

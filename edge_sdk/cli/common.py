@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from edge_kernels.geometry import Size
 
+from edge_kernels.geometry import Size
 from edge_sdk.errors import EdgeSdkError, install_hint
 from edge_sdk.evaluation.tables import cell
 from edge_sdk.runtime.bundle import Bundle

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-from edge_kernels.geometry import Size
 
+from edge_kernels.geometry import Size
 from edge_sdk.cli.common import PATH, class_map_option, json_option, needs, parse_size, print_json, print_table
 from edge_sdk.runtime.backend import PLUGIN_CHOICES, Plugins
 from edge_sdk.runtime.bundle import Precision
@@ -44,7 +44,6 @@ def command(
         raise click.UsageError("--class-map goes with --data")
     with needs("export"):
         from edge_export.exporter import Job, export
-
         from edge_sdk.data.dataset import Dataset
         from edge_sdk.networks.checkpoint import Checkpoint
 

@@ -70,7 +70,6 @@ def command(
         raise click.UsageError("give --from or --scratch, not both")
     with common.needs("train"):
         import edge_export.validate  # noqa: F401 (so that a missing package is found before training, not after)
-
         from edge_sdk.data.dataset import Dataset
         from edge_sdk.networks.checkpoint import Checkpoint
         from edge_sdk.training import loop, setup
@@ -109,7 +108,6 @@ def command(
 def _finish(best: Path, training: Sequence[Sample], validation: Sequence[Sample], as_json: bool) -> None:
     from edge_export.trace import Traced
     from edge_export.validate import with_int8
-
     from edge_sdk.networks.checkpoint import Checkpoint
 
     log.info("Calibrating and validating INT8")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Floats, Pixels
 from numpy.random import Generator
+
+from edge_kernels.reference import Floats, Pixels
 
 SEVERITIES = (1, 2, 3)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from edge_kernels.reference import Floats, Pixels
 from numpy.typing import NDArray
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.images import read_image
 

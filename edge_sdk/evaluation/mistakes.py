@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from edge_kernels.reference import Floats
 from pycocotools import mask
 
+from edge_kernels.reference import Floats
 from edge_sdk.evaluation.scoring import Evaluation
 
 

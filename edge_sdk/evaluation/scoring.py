@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from edge_kernels.reference import Pixels
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from edge_kernels.reference import Pixels
 from edge_sdk.data.dataset import require_classes
 from edge_sdk.data.sample import Sample, Truth
 from edge_sdk.detections import Detections

@@ -6,9 +6,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Pixels
-
 from edge_sdk.runtime import drawing
 from edge_sdk.runtime.backend import Model
 from edge_sdk.runtime.detector import Detector

@@ -13,8 +13,8 @@ from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
-from edge_kernels.reference import Pixels
 
+from edge_kernels.reference import Pixels
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import PathLike
 from edge_sdk.kiosk.capture import HEADER

@@ -10,7 +10,6 @@ from time import monotonic
 from typing import Any
 
 from edge_kernels.reference import Pixels
-
 from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.files import PathLike
 from edge_sdk.kiosk.camera import Camera, Shot

@@ -6,7 +6,6 @@ from time import monotonic
 from typing import NamedTuple
 
 from edge_kernels.reference import Pixels
-
 from edge_sdk.detections import Detections
 from edge_sdk.kiosk.camera import ONLINE, STARTING, Camera, Shot
 from edge_sdk.kiosk.event import Event

@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import torch
-from edge_kernels.head import Head
 from torch import Tensor, nn
 
+from edge_kernels.head import Head
 from edge_sdk.networks.attention import SelectiveKernel
 from edge_sdk.networks.blocks import ConvBlock, Network, Predict, PyramidPool, Residual, Stages, scaled, upsample
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Literal, TypeVar
 
 import torch
-from edge_kernels.geometry import PAD
-from edge_kernels.head import Head
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from edge_kernels.geometry import PAD
+from edge_kernels.head import Head
 from edge_sdk.networks.depthwise import DepthwiseConv2d
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)

@@ -1,9 +1,9 @@
 """How large a network is, and how much arithmetic a frame takes."""
 
 import torch
-from edge_kernels.geometry import Size
 from torch.utils.flop_counter import FlopCounterMode
 
+from edge_kernels.geometry import Size
 from edge_sdk.networks.blocks import Network, folded
 
 

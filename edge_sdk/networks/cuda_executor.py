@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 
 import torch
+from torch import Tensor
+
 from edge_kernels.driver import Gpu
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
-from torch import Tensor
-
 from edge_sdk.errors import InferenceError
 from edge_sdk.networks.blocks import Network, folded
 from edge_sdk.runtime import drawing, self_test

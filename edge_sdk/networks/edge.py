@@ -1,8 +1,8 @@
 """`edge`, the network that ships."""
 
-from edge_kernels.head import Head
 from torch import Tensor, nn
 
+from edge_kernels.head import Head
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.networks.attention import SelectiveKernel
 from edge_sdk.networks.blocks import ConvBlock, Network, Predict, upsample

@@ -1,8 +1,8 @@
 """Runs a checkpoint with PyTorch inside the runtime's own pipelines."""
 
 import torch
-from edge_kernels.reference import Floats, Pixels
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.networks.blocks import Network, folded
 from edge_sdk.runtime.backend import Backend, Options
 from edge_sdk.runtime.cpu import CpuBackend

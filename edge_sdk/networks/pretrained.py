@@ -1,9 +1,9 @@
 """Puts timm's ImageNet weights into a backbone that is written in the SDK's own blocks."""
 
 import torch
-from edge_kernels.geometry import PAD
 from torch import nn
 
+from edge_kernels.geometry import PAD
 from edge_sdk.errors import EdgeSdkError
 
 

@@ -4,9 +4,9 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from edge_kernels.head import Head
 from torch import Tensor, nn
 
+from edge_kernels.head import Head
 from edge_sdk.networks.ai_yolo import ANCHORS
 from edge_sdk.networks.attention import Bam, Cbam
 from edge_sdk.networks.blocks import ConvBlock, Network, Predict, PyramidPool, Residual, Stages, scaled, upsample

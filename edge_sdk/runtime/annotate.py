@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import cv2
-from edge_kernels.reference import Pixels
 
+from edge_kernels.reference import Pixels
 from edge_sdk.detections import Detections
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import write_file

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 from edge_kernels.reference import Floats, Pixels
-
 from edge_sdk.runtime.frames import Frame
 from edge_sdk.spec import ModelSpec
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
-
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import write_file
 from edge_sdk.runtime import drawing, self_test

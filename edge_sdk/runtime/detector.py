@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-from edge_kernels.reference import Pixels
 
+from edge_kernels.reference import Pixels
 from edge_sdk.detections import Detections
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import PathLike

@@ -4,6 +4,7 @@ Bundles store their outputs for it, so it must never change. Integer arithmetic 
 """
 
 import numpy as np
+
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Pixels
 

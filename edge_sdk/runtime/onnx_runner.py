@@ -3,8 +3,8 @@
 import os
 
 import onnxruntime as ort
-from edge_kernels.reference import Floats, Pixels
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.errors import EdgeSdkError, InferenceError
 
 INPUT = "frames"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import cast
 
 import cv2
-from edge_kernels.reference import Pixels
 
+from edge_kernels.reference import Pixels
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import walk
 from edge_sdk.images import IMAGE_SUFFIXES, read_image

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from edge_kernels.head import Head
 
 _PASSES = 30

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from edge_kernels.head import Head
 from torch import Tensor
+
+from edge_kernels.head import Head
 
 Shapes = Sequence[Sequence[int]]  # each level's (rows, columns)
 

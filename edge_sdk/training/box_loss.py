@@ -3,9 +3,9 @@
 import math
 
 import torch
-from edge_kernels.head import MAX_EXPONENT, Coding
 from torch import Tensor
 
+from edge_kernels.head import MAX_EXPONENT, Coding
 from edge_sdk.training.assign import Grid
 
 

@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
-from edge_kernels.geometry import Size
-from edge_kernels.reference import Pixels
 from numpy.random import Generator
 
+from edge_kernels.geometry import Size
+from edge_kernels.reference import Pixels
 from edge_sdk.training.paint import blend
 from edge_sdk.training.photos import Photo, Photos
 from edge_sdk.training.warp import log_uniform, warp

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from edge_kernels.reference import Pixels
 from numpy.random import Generator
 
+from edge_kernels.reference import Pixels
 from edge_sdk.data.corruptions import SEVERITIES, corrupt
 from edge_sdk.training.photos import Photo
 

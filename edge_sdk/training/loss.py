@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 import torch
-from edge_kernels.head import Head
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
 
+from edge_kernels.head import Head
 from edge_sdk.training.assign import Grid, assign, covered
 from edge_sdk.training.box_loss import ciou_loss, decode_boxes, iou, squared_loss
 from edge_sdk.training.photos import IGNORED

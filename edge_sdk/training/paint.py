@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Floats, Pixels
 from numpy.random import Generator
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.training.photos import Face, Photo, Photos
 
 MASK, NO_MASK, INCORRECT_MASK = range(3)

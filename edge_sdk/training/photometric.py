@@ -2,8 +2,9 @@
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Pixels
 from numpy.random import Generator
+
+from edge_kernels.reference import Pixels
 
 
 def relight(image: np.ndarray, rng: Generator) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from edge_kernels.reference import Floats, Pixels
 from numpy.random import Generator
 
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.data.sample import Sample
 from edge_sdk.progress import track
 

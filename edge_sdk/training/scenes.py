@@ -5,10 +5,10 @@ from itertools import pairwise, product
 
 import cv2
 import numpy as np
-from edge_kernels.geometry import Size, place
-from edge_kernels.reference import Floats, Pixels
 from numpy.random import Generator
 
+from edge_kernels.geometry import Size, place
+from edge_kernels.reference import Floats, Pixels
 from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.spec import ModelSpec
 from edge_sdk.training.clutter import add_clutter

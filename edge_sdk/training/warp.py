@@ -4,9 +4,9 @@ import math
 
 import cv2
 import numpy as np
-from edge_kernels.geometry import PAD, Size
 from numpy.random import Generator
 
+from edge_kernels.geometry import PAD, Size
 from edge_sdk.training.photos import IGNORED, Photo
 
 _LEAST_FACE = 5.0

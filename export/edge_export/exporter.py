@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from edge_kernels.geometry import Size
-from edge_kernels.reference import Floats
 from onnx import ModelProto
 
 from edge_export.engine import build_engine
@@ -15,6 +13,8 @@ from edge_export.plugin_graph import with_plugins
 from edge_export.quantise import Recipe, Target, int8_share
 from edge_export.trace import Traced
 from edge_export.validate import GraphModel, int8_graphs, validate, with_int8
+from edge_kernels.geometry import Size
+from edge_kernels.reference import Floats
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.evaluation.speed import quick_speed

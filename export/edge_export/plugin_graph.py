@@ -1,12 +1,12 @@
 """Swaps SK select for its plugin node, and ends the graph with the NMS plugin."""
 
 import numpy as np
-from edge_kernels import plugin_names as names
-from edge_kernels.head import CODINGS, MAX_DETECTIONS
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from edge_export.graph import Graph
 from edge_export.trace import Traced
+from edge_kernels import plugin_names as names
+from edge_kernels.head import CODINGS, MAX_DETECTIONS
 
 
 def with_plugins(traced: Traced, plain: ModelProto) -> ModelProto:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from edge_kernels.geometry import PAD
 from onnx import ModelProto, NodeProto
 
 from edge_export.graph import Graph, node, rewired
 from edge_export.half import to_half
 from edge_export.trace import Traced
+from edge_kernels.geometry import PAD
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.runtime.onnx_runner import INPUT
 

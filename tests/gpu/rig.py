@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 import numpy as np
-from edge_kernels.driver import Gpu
 
+from edge_kernels.driver import Gpu
 from edge_sdk.runtime.cuda.pipeline import load_kernels
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from edge_kernels.geometry import Size, place
-from edge_kernels.reference import letterbox
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from edge_kernels.geometry import Size, place
+from edge_kernels.reference import letterbox
 from edge_sdk import Nv12
 from edge_sdk.runtime.frames import as_frame
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from edge_kernels.geometry import Size, place
 from edge_kernels.head import CODINGS, MAX_DETECTIONS, Head
 from edge_kernels.reference import decode, decode_nms
-from hypothesis import given
-from hypothesis import strategies as st
 
 pytestmark = pytest.mark.gpu
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from edge_kernels.reference import sk_select
 from hypothesis import example, given
 from hypothesis import strategies as st
+
+from edge_kernels.reference import sk_select
 
 pytestmark = pytest.mark.gpu
 

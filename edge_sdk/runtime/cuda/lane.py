@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
 from edge_kernels.driver import CudaError, Gpu
 from edge_kernels.geometry import Placement, Size
 from edge_kernels.head import MAX_DETECTIONS
 from edge_kernels.launchers import DetectArgs, FrameArgs, Kernels
 from edge_kernels.reference import Floats, to_frame
-
 from edge_sdk.errors import InferenceError
 from edge_sdk.spec import ModelSpec
 

@@ -6,12 +6,12 @@ from math import prod
 from time import perf_counter
 
 import numpy as np
+
 from edge_kernels import compiler
 from edge_kernels.driver import CudaError, Gpu
 from edge_kernels.geometry import Placement, Size, place
 from edge_kernels.launchers import Kernels
 from edge_kernels.reference import Floats, Pixels, decode, to_frame
-
 from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.runtime import drawing
 from edge_sdk.runtime.cache import cached

@@ -1,10 +1,10 @@
 """Brings a frame to where the letterbox kernel can read it, moving as few bytes as can be."""
 
 import numpy as np
+
 from edge_kernels.driver import Bytes, Gpu
 from edge_kernels.geometry import Placement
 from edge_kernels.launchers import FrameArgs
-
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.runtime.frames import DevicePixels, Frame
 

@@ -6,7 +6,6 @@ from statistics import median
 from timeit import repeat
 
 from edge_kernels.driver import Gpu
-
 from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.runtime import drawing
 from edge_sdk.runtime.backend import Options

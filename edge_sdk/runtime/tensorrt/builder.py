@@ -1,7 +1,6 @@
 """One recipe for TensorRT 10.3 to 11.x and TensorRT-RTX: a strongly typed network, with precision in the graph."""
 
 from edge_kernels.geometry import Size
-
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.runtime.onnx_runner import INPUT
 from edge_sdk.runtime.tensorrt.library import TensorRt

@@ -8,7 +8,6 @@ from edge_kernels import plugin_names as names
 from edge_kernels.driver import Gpu, describe_device
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
-
 from edge_sdk.errors import InferenceError
 from edge_sdk.runtime.bundle import GPU_GRAPH, PLUGIN_GRAPH, Bundle
 from edge_sdk.runtime.cache import cached

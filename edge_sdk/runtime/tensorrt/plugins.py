@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from edge_kernels import plugin_names as names
-
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import read_file
 from edge_sdk.runtime.tensorrt.library import TensorRt
