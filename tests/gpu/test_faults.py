@@ -102,7 +102,10 @@ def test_a_fault_on_a_frame_is_never_an_empty_scene(simulator, trt):
         assert len(detector(FRAME))
 
 
-@pytest.mark.parametrize(("fault", "message"), [("build", "no tactic fits"), ("plain maps", "self-test")])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("runtime", "cannot start its runtime: CUDA init"), ("build", "no tactic fits"), ("plain maps", "self-test")],
+)
 def test_a_bad_engine_is_an_error_not_a_drop_to_the_cpu(trt, fault, message):
     trt._faults.add(fault)
     with pytest.raises(EdgeSdkError, match=message):

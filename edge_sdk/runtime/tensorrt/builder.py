@@ -11,11 +11,7 @@ RECIPE_VERSION = "1"  # part of a cached plan's key: raise it when the settings 
 def build_plan(trt: TensorRt, graph: bytes, size: Size, batch: int) -> bytes:
     """A plan for exactly this input shape, which lets TensorRT choose its kernels for it."""
     api = trt.api
-    trt.errors()
-    try:
-        builder = api.Builder(trt.logger)
-    except TypeError as error:  # how the bindings report a null builder
-        raise EdgeSdkError(f"{trt.name} cannot start its builder: {trt.errors()}") from error
+    builder = trt.start(api.Builder)
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, trt.logger)
     if not parser.parse(graph):

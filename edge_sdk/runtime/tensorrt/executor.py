@@ -48,7 +48,7 @@ class TensorRtExecutor:
 
     def bind(self, gpu: Gpu, buffers: Buffers) -> Work:
         trt, stream = self._trt, gpu.stream
-        alive: list[Any] = [trt.api.Runtime(trt.logger)]
+        alive: list[Any] = [trt.start(trt.api.Runtime)]
         gpu.on_close(_drop_newest_first, alive)
         for rebuild in (False, True):
             if (

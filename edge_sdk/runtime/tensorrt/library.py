@@ -42,6 +42,14 @@ class TensorRt:
         """What TensorRT has logged as errors on this thread since the last call: it reports failure with None."""
         return "; ".join(vars(self._errors).pop("messages", [])) or "TensorRT logged no reason"
 
+    def start(self, kind: Any) -> Any:
+        """A Builder or a Runtime. Neither can be made if TensorRT's CUDA is newer than the driver's."""
+        self.errors()
+        try:
+            return kind(self.logger)
+        except TypeError as error:  # how the bindings report a null object
+            raise EdgeSdkError(f"{self.name} cannot start its {kind.__name__.lower()}: {self.errors()}") from error
+
     def _make_logger(self) -> Any:
         base, errors = self.api.ILogger, self._errors
 

@@ -83,7 +83,9 @@ class Builder:
 
 class Runtime:
     def __init__(self, logger):
-        pass
+        if "runtime" in _faults:
+            logger.log(ILogger.Severity.ERROR, "CUDA initialization failure with error: 35")
+            raise TypeError("pybind11::init(): factory function returned nullptr")
 
     def deserialize_cuda_engine(self, plan):
         header, graph = plan.split(b"\n", 1)
