@@ -199,6 +199,8 @@ const std::map<std::string, void*> entries = {
 extern "C" {
 
 CUresult cuGetProcAddress_v2(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
+    // cuda-bindings 12.8 asks for this very function, and makes its later look-ups through the answer.
+    if (std::string(name) == "cuGetProcAddress") return *function = reinterpret_cast<void*>(cuGetProcAddress_v2), CUDA_SUCCESS;
     return *function = entries.count(name) ? entries.at(name) : nullptr, CUDA_SUCCESS;
 }
 
