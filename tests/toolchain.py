@@ -1,8 +1,10 @@
-"""Compilers and headers for the tests that build C++."""
+"""What the tests ask of the machine: processes, a full disk, and compilers and headers."""
 
 import os
+import resource
 import shutil
 import subprocess
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from edge_kernels.build import PLUGIN_SOURCES, find_nvcc
 
 TESTS = Path(__file__).parent
+STORED = TESTS / "stored"  # files that earlier releases wrote, which are never written again
 KERNEL_SOURCES = PLUGIN_SOURCES.parent / "cuda"
 SANITISED = [
     "-std=c++17",
@@ -20,6 +23,16 @@ SANITISED = [
     "-fno-sanitize-recover=all",
     "-ffp-contract=off",
 ]
+
+
+@contextmanager
+def disk_full_at(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def execute(*command, **options):

@@ -1,17 +1,16 @@
 import csv
 import io
-import resource
 import shutil
 import sqlite3
 import subprocess
 import time
 import tracemalloc
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 import trustme
 from servers import free_port, until
+from toolchain import STORED, disk_full_at
 
 from edge_sdk import EdgeSdkError
 from edge_sdk.kiosk import Event, EventLog
@@ -38,17 +37,6 @@ def visits(count, **fields):
 def stored(path):
     with closing(sqlite3.connect(path)) as database:
         return [row[0] for row in database.execute("SELECT id FROM events ORDER BY sequence")]
-
-
-@contextmanager
-def full_disk():
-    """No file of this process can be written to."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_events_and_their_delivery_outlast_a_restart(path):
@@ -140,7 +128,7 @@ def test_delivery_through_an_outage_and_a_full_disk(path, broker):
         until(lambda: publisher.fault)
         log.append(events[50:100])
         mqtt.start()
-        with full_disk():
+        with disk_full_at(0):
             log.append(events[100:])
             until(lambda: len(mqtt.ids) == 150)
             fault = log.fault
@@ -195,6 +183,6 @@ def test_tls_is_the_default_for_any_other_machine():
 
 
 def test_a_log_of_format_1_opens_whole(tmp_path):
-    shutil.copy(Path(__file__).with_name("format-1.sqlite"), tmp_path / "log")
+    shutil.copy(STORED / "events-1.sqlite", tmp_path / "log")
     with EventLog(tmp_path / "log", delivering=True) as log:
         assert log.pending(9) == [(2, Event("door", "no_mask", "v", 1, 0.8, time=2.0, id="b"))]
