@@ -1,5 +1,8 @@
 """The errors that the SDK raises."""
 
+# What Python raises when parsed content is not shaped as it should be.
+MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+
 
 class EdgeSdkError(Exception):
     """Anything that a user's file, argument or machine can cause. The message names the cause."""

@@ -2,38 +2,46 @@
 
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edge_sdk.errors import EdgeSdkError
 
 PathLike = str | os.PathLike[str]
 
+MAX_FILE_BYTES, MAX_TEXT_BYTES = 1 << 30, 16 << 20
 
-def read_file(path: Path) -> bytes:
+
+def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # of a pipe, 0
+            content = b"" if size > limit else file.read(size or limit + 1)
     except OSError as error:
         raise EdgeSdkError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise EdgeSdkError(f"cannot read {str(path)!r}: {error}") from error
+    if max(size, len(content)) > limit:
+        raise EdgeSdkError(f"{path} is over the limit of {limit >> 20} MiB")
+    return content
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     try:
-        return read_file(path).decode("utf-8-sig")
+        return read_file(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise EdgeSdkError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Write all of `content`, or leave what was at `path`."""
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file to fill, which takes the place of `path` if the block ends well. Otherwise `path` stays."""
+    partial = path.parent / f".{uuid.uuid4().hex}.partial{path.suffix}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
+            yield partial
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
@@ -41,6 +49,18 @@ def write_file(path: Path, content: bytes) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write all of `content`, or leave what was at `path`."""
+    write_files({path: content})
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all are written, so a full disk leaves the earlier set. The first is replaced last."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stack.enter_context(replacing(path)).write_bytes(content)
 
 
 def remove_file(path: Path) -> None:

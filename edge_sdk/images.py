@@ -1,5 +1,6 @@
 """The one way a picture enters the SDK, so that training, calibration and detection see the same pixels."""
 
+import io
 from pathlib import Path
 from typing import cast
 
@@ -11,19 +12,28 @@ from edge_sdk.errors import EdgeSdkError
 from edge_sdk.files import read_file
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+MAX_PIXELS = 1 << 28  # a 200-megapixel phone stays under it
 
 
 def read_image(path: Path) -> Pixels:
     """Decode a file to upright 8-bit BGR."""
-    content = read_file(path)
+    return decode_image(read_file(path), str(path))
+
+
+def decode_image(content: bytes, name: str, flags: int = cv2.IMREAD_COLOR) -> Pixels:
+    import imagesize  # slow to import, and a program that passes arrays never needs it
+
     if not content:
-        raise EdgeSdkError(f"{path} is empty")
+        raise EdgeSdkError(f"{name} is empty")
+    width, height = imagesize.get(io.BytesIO(content), exif_rotation=False)
+    if abs(width * height) > MAX_PIXELS:
+        raise EdgeSdkError(f"{name} is {width}x{height}, over the limit of {MAX_PIXELS // 10**6} megapixels")
     try:
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     except cv2.error as error:
-        raise EdgeSdkError(f"{path} cannot be decoded: {error.err}") from error
+        raise EdgeSdkError(f"{name} cannot be decoded: {error.err}") from error
     if image is None or _is_cut_jpeg(content):
-        raise EdgeSdkError(f"{path} is not an image, or is damaged")
+        raise EdgeSdkError(f"{name} is not an image, or is damaged")
     return cast(Pixels, image)
 
 

@@ -1,5 +1,6 @@
 """The facts that travel with a model from checkpoint to engine."""
 
+import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
@@ -9,7 +10,7 @@ from edge_kernels.head import Head
 from edge_sdk.errors import EdgeSdkError
 
 DEFAULT_SIZES = (Size(640, 384), Size(512, 512), Size(384, 640))
-MAX_SIDE = 2048
+MAX_SIDE, MAX_CLASSES = 2048, 1000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class ModelSpec:
         named = all(isinstance(name, str) and name for name in self.classes)
         if not self.classes or not named or len(set(self.classes)) != len(self.classes):
             raise EdgeSdkError(f"a model needs distinct class names, not {list(self.classes)}")
+        if len(self.classes) > MAX_CLASSES:
+            raise EdgeSdkError(f"a model has at most {MAX_CLASSES} classes, not {len(self.classes)}")
         if not self.sizes:
             raise EdgeSdkError("a model needs an input size")
         step = max(self.head.strides)
@@ -50,6 +53,8 @@ class ModelSpec:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "ModelSpec":
         head = fields["head"]
+        if not isinstance(fields["classes"], list | tuple) or not isinstance(fields["arch"], str):
+            raise TypeError("the classes are a list, and the architecture is a name")
         anchors = tuple(tuple((float(w), float(h)) for w, h in level) for level in head["anchors"])
         return cls(
             arch=fields["arch"],
@@ -60,3 +65,17 @@ class ModelSpec:
             iou=fields["iou"],
             width=fields["width"],
         )
+
+
+def check_accuracy(accuracy: dict[str, Any]) -> None:
+    """Raises one of MALFORMED unless the stored figures that commands print are there."""
+    for graph in ("fp32", "cpu", "gpu"):
+        figures = [accuracy[graph][key] for key in ("map50", "map50_95", "recall", "conf", "images")]
+        check_numbers(*figures, *(accuracy[graph]["classes"][name]["ap50"] for name in accuracy["fp32"]["classes"]))
+    if not all(isinstance(failure, str) for failure in accuracy["failures"]):
+        raise TypeError("the gate's failures are not text")
+
+
+def check_numbers(*figures: Any) -> None:
+    if not all(isinstance(figure, Real) and 0 <= float(figure) < math.inf for figure in figures):
+        raise TypeError("a stored figure is not a number")

@@ -57,7 +57,7 @@ def run():
 
     def command(*arguments, status=0):
         result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return list(map(json.loads, result.stdout.splitlines())) if "--json" in arguments else result
 
     return command

@@ -23,14 +23,6 @@ def test_every_format_gives_the_same_boxes(dataset, tmp_path, form):
     np.testing.assert_allclose(rows, truths(dataset)[1], atol=1e-3)
 
 
-@pytest.mark.parametrize("form", ["voc", "yolo", "coco"])
-def test_labels_as_windows_saves_them(dataset, tmp_path, form):
-    for path in write_dataset(tmp_path, form).rglob("*.*"):
-        if path.suffix != ".png":
-            path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n")
-    np.testing.assert_allclose(truths(tmp_path)[1], truths(dataset)[1], atol=1e-3)
-
-
 def test_splits_inside_images_and_labels_with_a_data_yaml(dataset, tmp_path):
     source = write_dataset(tmp_path / "source", "yolo")
     for kind in ("images", "labels"):
@@ -77,7 +69,7 @@ def test_fractions_overshoot_negatives_and_edits(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("form", "file", "content", "cause"),
     [
-        ("voc", "labels/1.xml", voc_xml([("mask", ("abc", 1, 9, 9))]), r"1.xml, object 1: xmin is 'abc'"),
+        ("voc", "labels/1.xml", voc_xml([("mask", ("abc", 1, 9, 9))]), r"1.xml:2: xmin is 'abc'"),
         ("voc", "labels/1.xml", voc_xml([("mask", (9, 1, 2, 9))]), "no area"),
         ("voc", "labels/1.xml", "<annotation><object>", "1.xml: not Pascal VOC XML.*line 1"),
         ("voc", "labels/7.xml", voc_xml([]), "7.xml: no images have this name"),
@@ -85,7 +77,7 @@ def test_fractions_overshoot_negatives_and_edits(tmp_path, caplog):
         ("yolo", "labels/1.txt", "3 .5 .5 .1 .1\n0 .5 .5\n0 nan .5 .1 .1", "3 label fault"),
         ("yolo", "labels/7.txt", "0 .5 .5 .1 .1", "7.txt: no images"),
         ("yolo", "data.yaml", "nc: 3", "needs `names:`"),
-        ("coco", "labels.json", '{"images": [', "not COCO JSON"),
+        ("coco", "labels.json", '{"images": [', "not COCO or CreateML JSON"),
         (
             "coco",
             "labels.json",

@@ -123,6 +123,22 @@ def test_photos_are_turned_upright(tmp_path, orientation, turn):
     assert np.abs(read_image(path).astype(int) - FRAME).mean() < 2
 
 
+@pytest.mark.parametrize(
+    ("mode", "form"),
+    [("L", "PNG"), ("L", "JPEG"), ("RGBA", "PNG"), ("RGBA", "TIFF"), ("P", "PNG"), ("CMYK", "JPEG"), ("RGB", "WEBP")],
+)
+def test_any_kind_of_picture_under_any_name_is_its_plain_colour_version(tmp_path, mode, form):
+    stored = Image.fromarray(FRAME[..., ::-1]).convert(mode)
+    stored.save(tmp_path / "x.JPG", form, **({} if form == "TIFF" else {"quality": 95}))
+    plain = np.array(stored.convert("RGB"))[..., ::-1]
+    assert np.abs(read_image(tmp_path / "x.JPG").astype(int) - plain).mean() < 2
+
+
+def test_sixteen_bits_are_scaled_to_eight(tmp_path):
+    cv2.imwrite(str(tmp_path / "x.png"), FRAME.astype(np.uint16) * 257)
+    np.testing.assert_array_equal(read_image(tmp_path / "x.png"), FRAME)
+
+
 def test_lists_of_any_length_and_results_that_the_caller_owns(detector, tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), FRAME)
     first = detector(FRAME)

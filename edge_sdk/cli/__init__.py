@@ -9,7 +9,7 @@ from typing import Any
 import click
 import cv2
 
-from edge_sdk.cli import bench, build_plugins, detect, doctor, evaluate, export, info, kiosk, train
+from edge_sdk.cli import bench, build_plugins, data, detect, doctor, evaluate, export, info, kiosk, train
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.progress import stderr
 
@@ -45,7 +45,7 @@ def cli(verbose: bool) -> None:
             cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-for module in (train, export, evaluate, detect, bench, info, doctor, build_plugins, kiosk):
+for module in (data, train, export, evaluate, detect, bench, info, doctor, build_plugins, kiosk):
     cli.add_command(module.command)
 cli.add_command(kiosk.events_command)
 

@@ -39,6 +39,12 @@ def parse_size(_context: click.Context, _parameter: click.Parameter, text: str |
     return Size(int(match[1]), int(match[2]))
 
 
+def html_name(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix not in (".html", ".htm"):
+        raise click.BadParameter("the page's name ends in .html")
+    return path
+
+
 def _parse_device(_context: click.Context, _parameter: click.Parameter, text: str) -> str:
     if not DEVICE_NAME.fullmatch(text):
         raise click.BadParameter(f"choose auto, cpu, cuda or cuda:N, not {text!r}")

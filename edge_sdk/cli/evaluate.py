@@ -12,7 +12,7 @@ from edge_sdk.shipped import SHIPPED_BUNDLE
 
 
 @click.command("eval")
-@click.option("--data", type=common.PATH, required=True, help="Holds val/, or is one labelled folder.")
+@click.option("--data", type=common.PATH, required=True, help="A labelled folder, or a data.yaml.")
 @common.model_option
 @click.option("--robustness", is_flag=True, help="Also score under noise, low light, blur, fog and rain.")
 @click.option(
@@ -20,6 +20,7 @@ from edge_sdk.shipped import SHIPPED_BUNDLE
     type=common.PATH,
     is_flag=False,
     flag_value="report.html",
+    callback=common.html_name,
     help="Write an HTML page, by default report.html.",
 )
 @common.class_map_option
@@ -35,8 +36,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Score a bundle or a checkpoint on labelled images, with one label for each face."""
-    if report and report.suffix not in (".html", ".htm"):
-        raise click.BadParameter("the page's name ends in .html", param_hint="--report")
     with common.needs("eval"):
         from edge_sdk.data.dataset import Dataset
         from edge_sdk.evaluation import breakdown

@@ -21,6 +21,7 @@ from edge_sdk.shipped import SHIPPED_CHECKPOINT
 @click.option("--size", callback=parse_size, metavar="WxH", help="One input shape, in place of wide, square and tall.")
 @click.option("--plugins", type=click.Choice(PLUGIN_CHOICES), default="auto", help="Use the TensorRT plugins.")
 @click.option("-o", "--output", type=PATH, help="The bundle to write.  [default: ARCH-PRECISION.edge]")
+@click.option("--triton", type=PATH, metavar="DIR", help="Also add the bundle to this Triton model repository.")
 @class_map_option
 @json_option
 def command(
@@ -32,6 +33,7 @@ def command(
     size: Size | None,
     plugins: Plugins,
     output: Path | None,
+    triton: Path | None,
     class_map: dict[str, str],
     as_json: bool,
 ) -> None:
@@ -50,9 +52,8 @@ def command(
     precision: Precision = "fp16" if fp16 else "fp32" if fp32 else "int8"
     model = Checkpoint.load(checkpoint or SHIPPED_CHECKPOINT)
     dataset = Dataset.load(data, class_map) if data else None
-    report = export(
-        model, Job(output or Path(f"{model.spec.arch}-{precision}.edge"), precision, dataset, size, plugins)
-    )
+    output = output or Path(f"{model.spec.arch}-{precision}.edge")
+    report = export(model, Job(output, precision, dataset, size, plugins, triton))
     if as_json:
         print_json(report)
     else:
@@ -79,6 +80,8 @@ def _print(report: dict[str, Any]) -> None:
     else:
         click.echo("\nAccuracy was not measured: --data DIR does that.")
     click.echo(f"Bundle: {report['bundle']}")
+    if report["triton"]:
+        click.echo(f"Triton model: {report['triton']}")
     click.echo(
         f"Engine: {report['engine']} ({report['engine_note']})" if report["engine"] else f"{report['engine_note']}."
     )

@@ -23,7 +23,7 @@ def command(model: Path | None, arch: str | None, width: float | None, as_json: 
     if width and not arch:
         raise click.UsageError("--width goes with --arch")
     loaded = _untrained(arch, width or 1) if arch else common.load_model(model)
-    report = loaded.spec.to_json() | loaded.facts
+    report = loaded.facts | loaded.spec.to_json()
     if isinstance(loaded, Bundle):
         report |= {"precision": loaded.precision, "plugins": loaded.plugins}
     if as_json:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command("train")
-@click.option("--data", type=common.PATH, required=True, help="Holds train/ and val/, or is one labelled folder.")
+@click.option("--data", type=common.PATH, required=True, help="A labelled folder, or a data.yaml.")
 @click.option("--arch", help="The network.  [default: the recipe's]")
 @common.width_option
 @click.option(
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 @click.option("--scratch", is_flag=True, help="Start from random weights, not a downloaded backbone.")
 @click.option("--epochs", type=click.IntRange(1), help="Train for this many epochs.  [default: 100]")
 @click.option("--minutes", type=common.Number(0, min_open=True), help="Or for this long.")
-@click.option("--batch", type=click.IntRange(2, 1024), help="Pictures in a step, over all processes.  [default: 16]")
-@click.option("--crop", type=click.IntRange(64, 2048), help="The side of a training picture.  [default: 384]")
+@click.option("--batch", type=click.IntRange(2, 1024), help="Pictures in a step, over all processes.  [default: 12]")
+@click.option("--crop", type=click.IntRange(64, 2048), help="The side of a training picture.  [default: 448]")
 @click.option("--lr", type=common.Number(0, 1, min_open=True), help="Peak rate.  [default: 0.002; 0.001 with --from]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="[default: 0]")
 @click.option(
@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--gis-only", "attacks", type=click.Choice(list(CORRUPTIONS)), multiple=True, help="Or against just this."
 )
+@click.option("--qat", is_flag=True, default=None, help="Train the last quarter of the run with INT8's rounding.")
 @click.option("--resume", is_flag=True, help="Go on with the run in -o, or the latest in runs/.")
 @click.option("-o", "--output", type=common.PATH, help="The run's folder.  [default: a new one in runs/]")
 @common.class_map_option
@@ -118,7 +119,7 @@ def _finish(best: Path, training: Sequence[Sample], validation: Sequence[Sample]
     assert checkpoint.int8 is not None
     accuracy = checkpoint.int8["accuracy"]
     for failure in accuracy["failures"]:
-        log.warning("INT8 fails the accuracy gate, so export with --fp16. %s", failure)
+        log.warning("INT8 fails the accuracy gate, so export with --fp16 or train with --qat. %s", failure)
     if as_json:
         common.print_json({"checkpoint": str(best), "map50": accuracy["fp32"]["map50"], "accuracy": accuracy})
     else:

@@ -1,21 +1,25 @@
 """A folder of labelled images, with its class names resolved and its splits told apart."""
 
-import hashlib
 import logging
-import re
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_sdk.data.class_names import ordered, resolve_names
+from edge_sdk.data.descriptions import YAML_SUFFIXES, read_description
+from edge_sdk.data.duplicates import hold_out
 from edge_sdk.data.folder import read_folder
+from edge_sdk.data.parsing import collecting
 from edge_sdk.data.sample import Sample
+from edge_sdk.data.splits import find_splits
 from edge_sdk.errors import EdgeSdkError
+from edge_sdk.files import walk
 
 log = logging.getLogger(__name__)
 
-_SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?\d*", re.IGNORECASE)
-_HELD_OUT = 5  # a folder with no splits keeps one image in this many for validation
+_HELD_OUT = 5  # data with no val/ keeps one image in this many for validation
+_FAULTS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -25,40 +29,68 @@ class Dataset:
     splits: Mapping[str, Sequence[Sample]]  # by "train", "val" and "test"; "" for images in none of these
 
     @classmethod
-    def load(cls, root: Path, class_map: Mapping[str, str] | None = None) -> "Dataset":
-        samples = read_folder(root)
-        labels = resolve_names((box.name for sample in samples for box in sample.boxes), class_map or {})
+    def load(cls, path: Path, class_map: Mapping[str, str] | None = None) -> "Dataset":
+        """From a folder or a `data.yaml`. Raises one error that lists the faulty labels, if there are any."""
+        faults: list[str] = []
+        dataset = cls.read(path, class_map or {}, faults)
+        if faults:
+            heading = f"{len(faults)} label fault(s) in {path}, which `edge-sdk data check` lists in full:"
+            raise EdgeSdkError("\n  ".join([heading, *faults[:_FAULTS_SHOWN]]))
+        samples = [sample for split in dataset.splits.values() for sample in split]
+        if bare := sum(sample.labels is None for sample in samples):
+            log.warning(
+                "%d of the %d images in %s have no labels, and count as showing nobody", bare, len(samples), path
+            )
+        if "" in dataset.splits and len(dataset.splits) > 1:
+            log.warning("%d images in %s are in no split, and go unused", len(dataset.splits[""]), path)
+        return dataset
+
+    @classmethod
+    def read(cls, path: Path, class_map: Mapping[str, str], faults: list[str]) -> "Dataset":
+        """All that can be read. What cannot is added to `faults`."""
+        description = path if path.suffix.lower() in YAML_SUFFIXES and not path.is_dir() else None
+        root = _root_of(description) if description else path
+        if not root.is_dir():
+            raise EdgeSdkError(f"{root} is not a folder or a data.yaml")
+        files = walk(root)
+        samples = read_folder(root, files, faults, description)
+        labels = {box.name: box.name for sample in samples for box in sample.boxes}
+        with collecting(faults, root):
+            labels = resolve_names(labels, class_map)
+        split_of = find_splits(root, files, [sample.path for sample in samples], description)
         splits: dict[str, list[Sample]] = {}
         for sample in samples:
-            folders = sample.path.parent.relative_to(root).parts
-            split = next((match[1].lower() for match in map(_SPLIT.fullmatch, folders) if match), "")
             boxes = tuple(box._replace(name=labels[box.name]) for box in sample.boxes)
-            splits.setdefault(split, []).append(replace(sample, boxes=boxes))
-        if "" in splits and len(splits) > 1:
-            log.warning("%d images in %s are outside train/, val/ and test/, and go unused", len(splits[""]), root)
+            splits.setdefault(split_of.get(sample.path, ""), []).append(replace(sample, boxes=boxes))
         return cls(root, ordered(labels.values()), splits)
 
     def for_evaluation(self) -> Sequence[Sample]:
-        """`val/`, or all of a folder that has no splits."""
-        return self.splits[""] if set(self.splits) == {""} else self._split("val")
+        """`val/`, or else `test/`, or all of a folder that has no splits."""
+        if set(self.splits) == {""}:
+            return self.splits[""]
+        return self._split("test" if "test" in self.splits and "val" not in self.splits else "val")
 
     def for_training(self) -> tuple[Sequence[Sample], Sequence[Sample]]:
         """The images to train or calibrate on, and those to validate on."""
-        if len(self.splits) > 1 or "val" in self.splits or "test" in self.splits:
+        if "val" in self.splits:
             return self._split("train"), self._split("val")
-        (samples,) = self.splits.values()
+        samples = self.splits[""] if set(self.splits) == {""} else self._split("train")
         if len(samples) < 2:
             raise EdgeSdkError(f"{self.root} needs at least two images: one to learn from and one to validate on")
-        # Ordered by a hash of the name, so that every command holds out the same images.
-        shuffled = sorted(samples, key=lambda sample: hashlib.sha256(bytes(Path(sample.path.name))).digest())
-        held = max(1, len(samples) // _HELD_OUT)
-        log.info("%s has no val/, so %d of its %d images are held out for validation", self.root, held, len(samples))
-        return shuffled[held:], shuffled[:held]
+        training, held = hold_out(samples, max(1, len(samples) // _HELD_OUT))
+        log.info("%s has no val/, so %d of %d images are held out for validation", self.root, len(held), len(samples))
+        return training, held
 
     def _split(self, name: str) -> Sequence[Sample]:
         if name not in self.splits:
             raise EdgeSdkError(f"{self.root} has no {name}/ folder with images")
         return self.splits[name]
+
+
+def _root_of(description: Path) -> Path:
+    """The folder that a `data.yaml` names with `path:`, if that is on this machine, or else its own."""
+    named = description.parent / str(read_description(description).get("path", "")).replace("\\", "/")
+    return named if os.path.isdir(named) else description.parent  # noqa: PTH112 (Path's raises for a long name)
 
 
 def require_classes(samples: Sequence[Sample], classes: Sequence[str]) -> None:

@@ -1,61 +1,72 @@
-"""Finds the images under a folder, and pairs each with its labels."""
+"""Pairs each image under a folder with its labels."""
 
-import logging
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from edge_sdk.data.formats import YOLO_NAME_FILES, read_coco, read_voc, read_yolo, read_yolo_names
+from edge_sdk.data import catalogues
+from edge_sdk.data.descriptions import find_class_names, read_class_names
+from edge_sdk.data.label_files import looks_like_yolo, read_voc, read_yolo
+from edge_sdk.data.parsing import folded_name, path_parts
 from edge_sdk.data.sample import Sample
 from edge_sdk.errors import EdgeSdkError
-from edge_sdk.files import walk
 from edge_sdk.images import IMAGE_SUFFIXES
 
-log = logging.getLogger(__name__)
-
-_CONTAINERS = frozenset({"images", "jpegimages", "labels", "annotations"})
-_NOT_LABELS = frozenset({"classes", "train", "val", "valid", "test", "trainval", "readme", "license", "requirements"})
-_FAULTS_SHOWN = 10
+_KINDS = re.compile(r"(jpeg)?images?|imgs?|labels?|annotations?|anns?|xmls?|txt")
 
 
-def read_folder(root: Path) -> list[Sample]:
-    """Every image with its boxes. Raises one error that lists the faulty labels, if there are any."""
-    if not root.is_dir():
-        raise EdgeSdkError(f"{root} is not a folder")
-    files = walk(root)
+def read_folder(root: Path, files: list[Path], faults: list[str], names: Path | None = None) -> list[Sample]:
+    """Every image among `files`, with its boxes in the first format that is there. `names` is YOLO's class list."""
     images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
     if not images:
         raise EdgeSdkError(f"{root} holds no images")
+    stems = {folded_name(image.stem) for image in images}
 
-    faults: list[str] = []
-    if voc := [path for path in files if path.suffix.lower() == ".xml"]:
-        labelled = [Sample(image, tuple(read_voc(path, faults))) for image, path in _pair(root, images, voc, faults)]
-    elif not (labelled := list(_coco_samples(files, images, faults))) and not faults:
-        labelled = list(_yolo_samples(root, files, images, faults))
-    if faults:
-        raise EdgeSdkError("\n  ".join([f"{len(faults)} label fault(s) in {root}:", *faults[:_FAULTS_SHOWN]]))
-    if not labelled:
-        raise EdgeSdkError(f"{root} holds no Pascal VOC (.xml), COCO (.json) or YOLO (.txt) labels")
+    def having(suffix: str) -> list[Path]:
+        return [path for path in files if path.suffix.lower() == suffix]
 
-    samples = {sample.path: sample for sample in labelled}
-    if bare := len(images) - len(samples):
-        log.warning("%d of the %d images in %s have no labels, and count as showing nobody", bare, len(images), root)
-    return [samples.get(image, Sample(image)) for image in images]
+    def has_image(path: Path) -> bool:
+        return folded_name(path.stem) in stems
+
+    cvat = [path for path in having(".xml") if not has_image(path) and catalogues.is_cvat(path)]
+    voc = (path for path in having(".xml") if path not in cvat)
+    yolo = (path for path in having(".txt") if has_image(path) or looks_like_yolo(path))
+    formats = (
+        (read_voc(path, image, faults) for image, path in _pair(root, images, voc, faults)),
+        _locate(images, (sample for path in having(".json") for sample in catalogues.read_json(path, faults)), faults),
+        _yolo_samples(root, _pair(root, images, yolo, faults), names, faults),
+        _locate(images, (sample for path in cvat for sample in catalogues.read_cvat(path, faults)), faults),
+        _locate(images, (sample for path in having(".csv") for sample in catalogues.read_csv(path, faults)), faults),
+    )
+    for labelled in formats:
+        if (samples := {sample.path: sample for sample in labelled}) or faults:
+            return [samples.get(image, Sample(image)) for image in images]
+    raise EdgeSdkError(f"{root} holds no Pascal VOC, CVAT (.xml), COCO, CreateML (.json), YOLO (.txt) or CSV labels")
 
 
-def _key(root: Path, path: Path) -> tuple[str, ...]:
-    """What an image and its label file have in common: their place, less the folders that keep them apart."""
-    return (*(part for part in path.parent.relative_to(root).parts if part.lower() not in _CONTAINERS), path.stem)
+def folder_words(name: str) -> list[str]:
+    """Less those that only say what kind of file it holds, as in `train_images`."""
+    return [word for word in re.split(r"[\s_-]+", folded_name(name)) if not _KINDS.fullmatch(word)]
 
 
-def _pair(root: Path, images: list[Path], labels: list[Path], faults: list[str]) -> Iterator[tuple[Path, Path]]:
+def _pair(root: Path, images: list[Path], labels: Iterable[Path], faults: list[str]) -> Iterator[tuple[Path, Path]]:
+    """An image and its label file have the same stem and place, less the folders that keep them apart."""
+
+    @cache
+    def place(folder: Path) -> tuple[str, ...]:
+        return tuple(word for name in folder.relative_to(root).parts for word in folder_words(name))
+
     by_key = defaultdict(list)
     for image in images:
-        by_key[_key(root, image)].append(image)
+        by_key[place(image.parent), folded_name(image.stem)].append(image)
     taken: dict[Path, Path] = {}
     for path in labels:
-        matches = by_key[_key(root, path)]
+        matches = by_key[place(path.parent), folded_name(path.stem)]
+        matches = _best({image: (image.stem == path.stem, image.parent == path.parent) for image in matches})
         if len(matches) != 1:
             faults.append(f"{path}: {len(matches) or 'no'} images have this name")
         elif taken.setdefault(matches[0], path) != path:
@@ -64,48 +75,40 @@ def _pair(root: Path, images: list[Path], labels: list[Path], faults: list[str])
             yield matches[0], path
 
 
-def _yolo_samples(root: Path, files: list[Path], images: list[Path], faults: list[str]) -> Iterator[Sample]:
-    stems = {image.stem for image in images}
-    texts = [path for path in files if path.suffix.lower() == ".txt"]
-    texts = [path for path in texts if path.stem in stems or path.stem.lower().split(".")[0] not in _NOT_LABELS]
+def _yolo_samples(
+    root: Path, pairs: Iterable[tuple[Path, Path]], given: Path | None, faults: list[str]
+) -> Iterator[Sample]:
     names: dict[Path, list[str]] = {}
-    for image, path in _pair(root, images, texts, faults):
+    for image, path in pairs:
         if path.parent not in names:
-            names[path.parent] = read_yolo_names(_nearest_names(root, path))
-        yield Sample(image, tuple(read_yolo(path, names[path.parent], faults)), relative=True)
+            names[path.parent] = read_class_names(given or find_class_names(root, path))
+        yield read_yolo(path, image, names[path.parent], faults)
 
 
-def _nearest_names(root: Path, label: Path) -> Path:
-    """The class list beside a label file or above it, up to the folder that holds `root`."""
-    inside = (root / folder for folder in label.relative_to(root).parents)
-    for folder in (*inside, root.absolute().parent):
-        for name in YOLO_NAME_FILES:
-            if (folder / name).is_file():
-                return folder / name
-    raise EdgeSdkError(f"YOLO labels such as {label} need class names: add classes.txt or data.yaml to {root}")
-
-
-def _coco_samples(files: list[Path], images: list[Path], faults: list[str]) -> Iterator[Sample]:
+def _locate(images: list[Path], named: Iterable[Sample], faults: list[str]) -> Iterator[Sample]:
+    """Where images share a name, take the one that the label file's own path, folder or name points at."""
     by_name = defaultdict(list)
     for image in images:
-        by_name[image.name].append(image)
-    taken: dict[Path, Path] = {}
-    for path in (path for path in files if path.suffix.lower() == ".json"):
-        for name, boxes in read_coco(path, faults).items():
-            parts = Path(name).parts or ("",)
-            # Where images share a name, take the one that the JSON's own path, folder or name points at.
-            ranks = {
-                image: (
-                    image.parts[-len(parts) :] == parts,
-                    len(os.path.commonpath([image, path])),
-                    any(path.stem.endswith(part) for part in image.parts[-3:-1]),
-                )
-                for image in by_name[parts[-1]]
-            }
-            matches = [image for image, rank in ranks.items() if rank == max(ranks.values())]
-            if len(matches) != 1:
-                faults.append(f"{path}: {len(matches) or 'no'} images are named {name}")
-            elif taken.setdefault(matches[0], path) != path:
-                faults.append(f"{path}: {taken[matches[0]]} also labels {name}")
-            else:
-                yield Sample(matches[0], tuple(boxes))
+        by_name[folded_name(image.name)].append(image)
+    taken: dict[Path, Sample] = {}
+    for sample in named:
+        parts, source = path_parts(str(sample.path)) or ("",), sample.labels or Path()
+        ranks = {
+            image: (
+                image.parts[-len(parts) :] == parts,
+                len(os.path.commonpath([image, source])),
+                any(source.stem.endswith(part) for part in image.parts[-3:-1]),
+            )
+            for image in by_name[folded_name(parts[-1])]
+        }
+        if len(matches := _best(ranks)) != 1:
+            faults.append(f"{source}: {len(matches) or 'no'} images are named {sample.path}")
+        elif taken.setdefault(matches[0], sample) is not sample:
+            faults.append(f"{source}: {taken[matches[0]].labels} also labels {sample.path}")
+        else:
+            yield replace(sample, path=matches[0])
+
+
+def _best(ranks: dict[Path, tuple[int, ...]]) -> list[Path]:
+    highest = max(ranks.values(), default=None)
+    return [path for path, rank in ranks.items() if rank == highest]

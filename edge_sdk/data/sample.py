@@ -1,6 +1,5 @@
 """One labelled image."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,11 @@ from edge_kernels.reference import Floats, Pixels
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.images import read_image
 
+MAX_BOXES = 10_000  # in one image
+_FARTHEST = 1e6
+# Bands of the square root of a face's area, in the image's own pixels.
+FACE_SIZES = {"0-16": (0, 16), "16-32": (16, 32), "32-96": (32, 96), "96+": (96, np.inf)}
+
 
 class Box(NamedTuple):
     name: str
@@ -23,7 +27,9 @@ class Box(NamedTuple):
 def checked_box(name: str, x1: float, y1: float, x2: float, y2: float, crowd: bool = False) -> Box:
     if not name:
         raise ValueError("the box has no class name")
-    if not all(map(math.isfinite, (x1, y1, x2, y2))) or x2 <= x1 or y2 <= y1:
+    if not all(abs(value) < _FARTHEST for value in (x1, y1, x2, y2)):
+        raise ValueError(f"the box ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) is on no image")
+    if x2 <= x1 or y2 <= y1:
         raise ValueError(f"the box ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) has no area")
     return Box(name, (x1, y1, x2, y2), crowd)
 
@@ -39,6 +45,8 @@ class Sample:
     path: Path
     boxes: tuple[Box, ...] = ()
     relative: bool = False  # whether boxes are in fractions of the upright image, or in its pixels
+    labels: Path | None = None  # the file that they came from
+    size: tuple[float, float] | None = None  # the image's width and height according to that file
 
     def load(self, classes: Sequence[str]) -> tuple[Pixels, Truth]:
         """The upright image, and its boxes in pixels, clipped to it."""
@@ -48,6 +56,6 @@ class Sample:
         xyxy = np.array([box.xyxy for box in self.boxes], np.float32).reshape(-1, 4)
         xyxy = np.clip(xyxy * limits if self.relative else xyxy, 0, limits)
         if (xyxy[:, 2:] <= xyxy[:, :2]).any():
-            raise EdgeSdkError(f"{self.path} is {width}x{height}, and one of its boxes lies wholly outside it")
+            raise EdgeSdkError(f"{self.labels}: a box lies wholly outside {self.path}, which is {width}x{height}")
         class_ids = np.array([classes.index(box.name) for box in self.boxes], np.int64)
         return image, Truth(xyxy, class_ids, np.array([box.crowd for box in self.boxes], bool))

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from edge_sdk.data.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from edge_sdk.data.sample import Sample
+from edge_sdk.data.sample import FACE_SIZES, Sample
 from edge_sdk.evaluation.matches import resamples
 from edge_sdk.evaluation.scoring import Evaluation, evaluate, score
 from edge_sdk.runtime.backend import Model
 
 CROWD_LEVELS = {"I": (0, 5), "II": (6, 20), "III": (21, 50), "IV": (51, np.inf)}  # faces in the image
-FACE_SIDES = (0, 16, 32, 96, np.inf)  # in the image's own pixels
 
 
 def summary(evaluation: Evaluation) -> dict[str, Any]:
@@ -56,12 +54,9 @@ def _by_crowd(evaluation: Evaluation) -> dict[str, dict[str, Any]]:
 
 def _by_size(evaluation: Evaluation) -> dict[str, dict[str, Any]]:
     sizes = {}
-    for low, high in pairwise(FACE_SIDES):
+    for name, (low, high) in FACE_SIZES.items():
         # COCO's ranges hold both ends, which would count a 16x16 face twice.
         part = score(evaluation.truths, evaluation.found, evaluation.conf, evaluation.backend, (low, high - 1e-6))
         boxes = sum(int(matches.truths.sum()) for matches in part.matches.values())
-        sizes[f"{low}-{high}" if high < np.inf else f"{low}+"] = {
-            "boxes": boxes,
-            "map50": part.map50 if boxes else None,
-        }
+        sizes[name] = {"boxes": boxes, "map50": part.map50 if boxes else None}
     return sizes

@@ -41,3 +41,16 @@ def tables(report: dict[str, Any]) -> list[Table]:
 
 def footnote(report: dict[str, Any]) -> str:
     return "{images} images on {backend}. Precision, recall and F1 are at a score of {conf}.".format_map(report)
+
+
+def data_table(report: dict[str, Any]) -> Table:
+    """What `data check` counted, with a column for each split."""
+    splits = list(report["splits"].values())
+    counts = {"images": "images", "no_label_file": "  with no label file", "no_boxes": "  with no boxes"}
+    rows: Table = [
+        ["", *report["splits"]],
+        *([title, *(each[key] for each in splits)] for key, title in counts.items()),
+    ]
+    for key, title in (("classes", "boxes of {}"), ("face_sizes", "faces of {} px")):
+        rows += ([title.format(name), *(each[key][name] for each in splits)] for name in splits[0][key])
+    return rows

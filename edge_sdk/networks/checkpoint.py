@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from edge_sdk.errors import EdgeSdkError
+from edge_sdk.errors import MALFORMED, EdgeSdkError
 from edge_sdk.networks.blocks import Network
 from edge_sdk.networks.cost import cost_of
 from edge_sdk.networks.executor import open_torch_backend
 from edge_sdk.networks.registry import build_network
 from edge_sdk.networks.tensor_file import read_tensors, write_tensors
 from edge_sdk.runtime.backend import Backend, Options
-from edge_sdk.spec import ModelSpec
+from edge_sdk.spec import ModelSpec, check_accuracy
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,12 @@ class Checkpoint:
             spec = ModelSpec.from_json(header["model"])
             network = build_network(spec.arch, len(spec.classes), spec.width)
             network.load_state_dict(tensors)
-            return cls(spec, network.eval(), header["training"], header["int8"])
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            if (spec.head.coding, spec.head.strides) != (network.head.coding, network.head.strides):
+                raise ValueError(f"the head is not {spec.arch}'s")
+            if header["int8"] is not None:
+                check_accuracy(header["int8"]["accuracy"])
+            return cls(spec, network.eval(), dict(header["training"]), header["int8"])
+        except (RuntimeError, *MALFORMED) as error:
             raise EdgeSdkError(f"{path} is damaged: it does not describe its own weights ({error})") from error
 
     def save(self, path: Path) -> None:

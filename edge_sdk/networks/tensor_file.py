@@ -10,10 +10,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from edge_sdk.errors import EdgeSdkError
+from edge_sdk.errors import MALFORMED, EdgeSdkError
 from edge_sdk.files import write_file
 
 FORMAT_VERSION = 1
+MAX_BYTES = 8 << 30
 
 
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
@@ -25,6 +26,8 @@ def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], description
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if not path.is_file():
         raise EdgeSdkError(f"cannot read {path}: no such file")
+    if path.stat().st_size > MAX_BYTES:
+        raise EdgeSdkError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB")
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["edge_sdk"])
@@ -35,7 +38,7 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             raise EdgeSdkError(f"{path} has format {header['format_version']}, which needs a newer edge-sdk")
         if header["sha256"] != _digest(tensors):
             raise EdgeSdkError(f"{path} is damaged: its tensors do not match their checksum")
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+    except (safetensors.SafetensorError, OSError, *MALFORMED) as error:
         raise EdgeSdkError(f"{path} is not an edge-sdk {kind}, or is damaged ({error})") from error
     return tensors, header
 

@@ -1,5 +1,6 @@
 """Annotated copies of images and videos."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -7,11 +8,15 @@ import cv2
 from edge_kernels.reference import Pixels
 from edge_sdk.detections import Detections
 from edge_sdk.errors import EdgeSdkError
-from edge_sdk.files import write_file
+from edge_sdk.files import replacing, write_file
 from edge_sdk.runtime.sources import Picture
 
 _COLOURS = {"mask": (115, 158, 0), "no_mask": (0, 60, 213), "incorrect_mask": (0, 159, 230)}  # BGR
 _OTHER = (178, 114, 0)
+
+
+def colour_of(label: str) -> tuple[int, int, int]:
+    return _COLOURS.get(label, _OTHER)
 
 
 def draw(frame: Pixels, faces: Detections) -> Pixels:
@@ -20,7 +25,7 @@ def draw(frame: Pixels, faces: Detections) -> Pixels:
     line = max(1, round(max(frame.shape) / 640))
     rows = zip(faces.xyxy.round().astype(int).tolist(), faces.scores.tolist(), faces.labels, strict=True)
     for (x1, y1, x2, y2), score, label in reversed(list(rows)):
-        colour, text = _COLOURS.get(label, _OTHER), f"{label} {score:.2f}"
+        colour, text = colour_of(label), f"{label} {score:.2f}"
         (width, height), descent = cv2.getTextSize(text, font, 0.4 * line, line)
         left, top = max(0, min(x1, frame.shape[1] - width)), max(0, y1 - height - descent)
         cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, line)
@@ -35,6 +40,7 @@ class CopyWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._video: cv2.VideoWriter | None = None
+        self._frames, self._files = 0, ExitStack()
 
     def add(self, picture: Picture, faces: Detections) -> None:
         canvas = draw(picture.pixels, faces)
@@ -43,13 +49,22 @@ class CopyWriter:
             write_file(self._path, cv2.imencode(suffix, canvas)[1].tobytes())
             return
         if self._video is None:
-            write_file(self._path, b"")  # makes the folder, and names the cause if it cannot be written to
+            self._partial = str(self._files.enter_context(replacing(self._path)).absolute())
             codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self._video = cv2.VideoWriter(str(self._path.absolute()), codec, picture.fps, canvas.shape[1::-1])
-            if not self._video.isOpened():
-                raise EdgeSdkError(f"cannot write {self._path}: this OpenCV has no MPEG-4 encoder for that size")
+            self._video = cv2.VideoWriter(self._partial, codec, picture.fps, canvas.shape[1::-1])
         self._video.write(canvas)
+        self._frames += 1
+        if not self._video.isOpened():
+            self.close()
 
     def close(self) -> None:
-        if self._video is not None:
-            self._video.release()
+        """A video takes its name only if it holds every frame: OpenCV does not report a write that fails."""
+        video, self._video = self._video, None
+        if video is None:
+            return
+        with self._files:
+            if not video.isOpened():
+                raise EdgeSdkError(f"cannot write {self._path}: this OpenCV has no MPEG-4 encoder for that size")
+            video.release()
+            if cv2.VideoCapture(self._partial).get(cv2.CAP_PROP_FRAME_COUNT) != self._frames:
+                raise EdgeSdkError(f"cannot write all of {self._path}: the disk is full, or the frames changed size")

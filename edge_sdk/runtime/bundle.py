@@ -14,15 +14,15 @@ import numpy as np
 
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
-from edge_sdk.errors import EdgeSdkError
-from edge_sdk.files import write_file
+from edge_sdk.errors import MALFORMED, EdgeSdkError
+from edge_sdk.files import MAX_TEXT_BYTES, write_file
 from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.backend import PLUGIN_CHOICES, Backend, Options, Plugins
 from edge_sdk.runtime.cpu import CpuBackend
 from edge_sdk.runtime.devices import select_gpu
 from edge_sdk.runtime.onnx_runner import OnnxRunner
 from edge_sdk.runtime.tensorrt.library import why_no_tensorrt
-from edge_sdk.spec import ModelSpec
+from edge_sdk.spec import ModelSpec, check_accuracy, check_numbers
 
 Precision = Literal["int8", "fp16", "fp32"]
 
@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH = "cpu.onnx", "gpu.onnx", "gpu-plugins.onnx"
 MAX_BYTES = 2 << 30  # unpacked
+_EXTERNAL = b"location"  # the key by which an ONNX tensor names another file to read
 
 
 def self_test_name(size: Size) -> str:
@@ -54,7 +55,7 @@ class Bundle:
             raise EdgeSdkError(f"cannot read {path}: {error.strerror or error}") from error
         except EdgeSdkError as error:
             raise EdgeSdkError(f"{path}: {error}") from error
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, *MALFORMED) as error:
             if path.suffix == ".safetensors":
                 raise EdgeSdkError(f"{path} is a checkpoint: `edge-sdk export` makes a bundle of it") from error
             raise EdgeSdkError(f"{path} is not an edge-sdk bundle, or is damaged ({error})") from error
@@ -63,24 +64,33 @@ class Bundle:
     def _read(cls, archive: zipfile.ZipFile) -> "Bundle":
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise EdgeSdkError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
-        manifest = json.loads(archive.read(MANIFEST))
+        manifest = json.loads(_member(archive, MANIFEST, MAX_TEXT_BYTES))
         if manifest["format_version"] > FORMAT_VERSION:
             raise EdgeSdkError(f"its format, {manifest['format_version']}, needs a newer edge-sdk")
         if manifest["precision"] not in get_args(Precision) or manifest["plugins"] not in PLUGIN_CHOICES:
             raise ValueError("unknown precision or plugin choice")
         spec = ModelSpec.from_json(manifest["model"])
         tests = map(self_test_name, spec.sizes)
-        files = {name: archive.read(name) for name in (CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, *tests)}
+        files = {name: _member(archive, name, MAX_BYTES) for name in (CPU_GRAPH, GPU_GRAPH, PLUGIN_GRAPH, *tests)}
         for name, content in files.items():
             if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
                 raise ValueError(f"{name} does not match its checksum")
+            if name.endswith(".onnx") and _EXTERNAL in content:
+                raise EdgeSdkError(f"{name} refers to data outside the bundle")
         drift = {graph: float(manifest["self_test_drift"][graph]) for graph in (CPU_GRAPH, GPU_GRAPH)}
-        bundle = cls(spec, manifest["precision"], manifest["plugins"], dict(manifest["facts"]), drift, files)
+        facts = manifest["facts"]
+        check_numbers(facts["parameters"], facts["gflops"], *drift.values())
+        if facts.get("accuracy"):
+            check_accuracy(facts["accuracy"])
+        bundle = cls(spec, manifest["precision"], manifest["plugins"], facts, drift, files)
         for size in spec.sizes:
             bundle._expected(size)
         return bundle
 
     def save(self, path: Path) -> None:
+        write_file(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
         manifest = {
             "format_version": FORMAT_VERSION,
             "model": self.spec.to_json(),
@@ -96,7 +106,7 @@ class Bundle:
                 member = zipfile.ZipInfo(name)  # undated, so that equal models give equal files
                 member.external_attr = 0o100644 << 16
                 archive.writestr(member, content, zipfile.ZIP_DEFLATED)
-        write_file(path, packed.getvalue())
+        return packed.getvalue()
 
     @property
     def cpu_precision(self) -> Precision:
@@ -122,3 +132,12 @@ class Bundle:
         maps = [level[0] for level in run(drawing.picture(size)[None])]
         self.verify(CPU_GRAPH, size, maps, "ONNX Runtime")
         return CpuBackend(f"onnxruntime cpu {self.cpu_precision}", options.spec, run)
+
+
+def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
+    """No more is unpacked than the zip's index promises, which only these two methods can ensure."""
+    member = archive.getinfo(name)
+    if member.file_size > limit or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is too large, or is packed with another method than deflate")
+    with archive.open(member) as file:
+        return file.read(member.file_size)

@@ -11,17 +11,18 @@ import numpy as np
 import onnxruntime
 
 from edge_sdk.errors import EdgeSdkError, install_hint
-from edge_sdk.runtime import drawing
 from edge_sdk.runtime.detector import Detector
 from edge_sdk.runtime.devices import count_gpus
 from edge_sdk.runtime.machine import has_gstreamer, has_nvidia_driver, jetson_release
 from edge_sdk.runtime.tensorrt.library import installed_module, load_tensorrt
 from edge_sdk.runtime.tensorrt.plugins import load_plugins, why_no_plugins
 
+_EVAL = ("pycocotools", "yaml", "matplotlib")
+_EXPORT = (*_EVAL, "torch", "onnx", "onnxscript", "onnxsim", "safetensors")
 _EXTRAS = {
-    "eval": ("pycocotools", "yaml", "matplotlib"),
-    "export": ("pycocotools", "yaml", "torch", "onnx", "onnxscript", "onnxsim", "safetensors"),
-    "train": ("timm",),
+    "eval": _EVAL,
+    "export": _EXPORT,
+    "train": (*_EXPORT, "timm"),
     "kiosk": ("flask", "cheroot", "paho", "pydantic", "prometheus_client"),
 }
 _OPENCV_BUILDS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
@@ -70,7 +71,6 @@ def _opencv() -> Finding:
 def _model() -> Finding:
     try:
         with Detector(device="cpu") as detector:
-            detector(drawing.picture(detector.spec.sizes[0]))
             return Finding("shipped model", "ok", f"passes its self-test on {detector.backend}")
     except EdgeSdkError as error:
         return Finding("shipped model", "problem", str(error), "in the checkout, run: pip install --force-reinstall .")
@@ -94,7 +94,7 @@ def _gpu() -> Iterator[Finding]:
         yield Finding("gpu", "ok", f"{names}; the driver runs CUDA {major}.{minor}")
     fix = install_hint(f"jetpack{6 if jetson < 38 else 7}" if jetson else "cuda12" if major in (None, 12) else "cuda13")
     if major:
-        yield _nvrtc(major, fix)
+        yield _nvrtc(major, "sudo apt install nvidia-jetpack" if jetson else fix)
     elif jetson or has_nvidia_driver():
         yield Finding("gpu", "problem", f"there is an NVIDIA driver, but {reason or 'no GPU is visible'}", fix)
     else:

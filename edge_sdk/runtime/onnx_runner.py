@@ -25,6 +25,7 @@ class OnnxRunner:
         # Idle workers would otherwise spin between frames, on cores that resizing and decoding need.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.disable_quant_qdq", str(int(simulate)))
+        options.add_session_config_entry("session.load_model_format", "ONNX")
         try:
             self._session = ort.InferenceSession(
                 graph,
@@ -32,6 +33,7 @@ class OnnxRunner:
                 providers=["CPUExecutionProvider"],
                 # This pass would quantise the very layers that calibration chose to keep in float.
                 disabled_optimizers=["WeightBiasQuantization"],
+                read_config_from_model=False,  # a graph's own settings could name files to write
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EdgeSdkError(f"ONNX Runtime {ort.__version__} cannot load the model: {error}") from error
