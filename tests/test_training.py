@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from drawings import LABELS, write_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import free_port
-from toolchain import TESTS, execute
+from toolchain import TESTS, disk_full_at, execute
 
 from edge_sdk import EdgeSdkError
 from edge_sdk.data.dataset import Dataset
@@ -27,6 +28,7 @@ from edge_sdk.shipped import SHIPPED_CHECKPOINT
 from edge_sdk.training import feed, loop
 from edge_sdk.training.loss import DetectionLoss
 from edge_sdk.training.photos import IGNORED, Photo, Photos
+from edge_sdk.training.qat import rounding
 from edge_sdk.training.scenes import Scenes
 from edge_sdk.training.settings import RECIPES
 from edge_sdk.training.setup import Start, new_state
@@ -89,7 +91,7 @@ def test_a_warp_moves_boxes_with_their_pixels(seed, scale):
     image = np.zeros((200, 300, 3), np.uint8)
     image[80:100, 170:190] = 255
     photo = Photo(image, np.array([[170, 80, 190, 100, 1]], np.float32))
-    window, (row,) = warp(photo, np.array([160, 100]), scale, (256, 192), np.random.default_rng(seed))
+    window, (row,) = warp(photo, np.array([160, 100]), scale, seed % 7, (256, 192), np.random.default_rng(seed))
     ys, xs = np.nonzero(window[..., 0] > 200)
     np.testing.assert_allclose((row[:2] + row[2:4]) / 2, [xs.mean() + 0.5, ys.mean() + 0.5], atol=0.6)
 
@@ -107,10 +109,11 @@ def test_scenes_are_repeatable_and_their_boxes_valid(dataset, shipped, side):
     ("start", "changes"),
     [
         (None, {}),
+        (Start(parent="shipped"), {"qat": True}),
         (Start("yolo-msm", 0.125, recipe="yolo-msm"), {"gis": "noise,fog"}),
         (Start(recipe="ai-yolo", parent="shipped"), {}),
     ],
-    ids=["adamw", "sgd with gis", "adam with a frozen half"],
+    ids=["adamw", "qat with a fixed stem", "sgd with gis", "adam with a frozen half"],
 )
 def test_a_killed_run_resumes_to_the_same_weights(fresh, samples, tmp_path, monkeypatch, start, changes):
     def begin():
@@ -131,7 +134,7 @@ def test_a_killed_run_resumes_to_the_same_weights(fresh, samples, tmp_path, monk
     resumed = TrainState.load(tmp_path / "broken" / loop.STATE, CPU)
     assert (resumed.position.step, resumed.position.best) == (4, unbroken.position.history[0]["map50"])
     loop.train(resumed, *samples, tmp_path / "broken", ALONE)
-    assert resumed.position.gis_round == (3 if changes else 0)
+    assert resumed.position.gis_round == (3 if "gis" in changes else 0)
     for part in ("network", "average"):
         torch.testing.assert_close(
             getattr(resumed, part).state_dict(), getattr(unbroken, part).state_dict(), atol=0, rtol=0
@@ -165,6 +168,34 @@ def test_training_learns(fresh, samples, recipe):
     loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
     losses = [state.step(state.network, *batch, loss, 0.1) for _ in range(40)]
     assert (losses[-1] < losses[0] / 2).all()
+
+
+def test_qat_rounds_as_export_does_and_leaves_the_weights_whole(shipped):
+    network, frames = copy.deepcopy(shipped.network), torch.randint(0, 256, (1, 64, 64, 3), dtype=torch.uint8)
+    block = network.backbone.stride8[0]
+    with rounding(network):
+        weight = folded(block).conv.weight
+        steps = weight / weight.abs().amax((1, 2, 3), keepdim=True) * 64
+        torch.testing.assert_close(steps, steps.round(), atol=1e-3, rtol=0)
+        assert len(block(torch.randn(1, 32, 64, 64)).detach().mul(1e3).round().unique()) <= 2 * 128
+        network(frames)[0].sum().backward()
+    assert block.conv.weight.grad.abs().sum() > 0
+    torch.testing.assert_close(network(frames), shipped.network(frames), atol=0, rtol=0)
+
+
+def test_a_full_disk_stops_a_run_and_leaves_it_resumable(fresh, samples, tmp_path):
+    loop.train(fresh(epochs=1), *samples, tmp_path, ALONE)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with disk_full_at(10**6), pytest.raises(EdgeSdkError, match="cannot write"):
+        loop.train(fresh(epochs=1, seed=1), *samples, tmp_path, ALONE)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_photos_past_the_cache_are_decoded_only_for_tiles(samples, monkeypatch):
+    monkeypatch.setattr("edge_sdk.training.photos._CACHE_BYTES", 4 * 320 * 240 * 3)
+    photos, rng = Photos(samples[0], LABELS), np.random.default_rng(0)
+    donors, faces = ([draw(rng).photo.image for _ in range(60)] for draw in (photos.donor, photos.face))
+    assert (len(set(map(id, donors))), len({image.tobytes() for image in faces})) == (4, 8)
 
 
 def test_workers_and_processes_share_out_the_same_scenes(samples, shipped):

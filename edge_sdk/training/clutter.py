@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Pixels
-from edge_sdk.training.paint import blend
+from edge_sdk.training.patches import blend, pattern
 from edge_sdk.training.photos import Photo, Photos
 from edge_sdk.training.warp import log_uniform, warp
 
@@ -27,20 +27,20 @@ def add_clutter(scene: Photo, photos: Photos, rng: Generator) -> None:
         shape = np.zeros(size[::-1], np.uint8)
         cv2.ellipse(shape, ((size / 2).tolist(), size.tolist(), 0), (255,), cv2.FILLED)
         spot = scene.image[corner[1] : corner[1] + size[1], corner[0] : corner[0] + size[0]]
-        blend(spot, shape, _pattern(rng) if patch is None else patch, softness=rng.uniform(0, 0.2))
+        blend(spot, shape, pattern(rng) if patch is None else patch, softness=rng.uniform(0, 0.2))
 
 
 def _background(photos: Photos, size: Size, rng: Generator) -> Pixels | None:
     """What lies below a face: collars, hands and clothes, which are the likeliest things to be taken for one."""
-    face = photos.face(rng)
+    face = photos.donor(rng)
     focus = face.centre + face.extent * np.array([rng.normal(0, 1), rng.uniform(1.3, 4)])
-    patch, rows = warp(face.photo, focus, max(size) / face.extent / rng.uniform(1, 2), size, rng)
-    return None if len(rows) or patch.std() < 4 else np.rot90(patch, int(rng.integers(4))).copy()
+    patch, rows = warp(face.photo, focus, max(size) / face.extent / rng.uniform(1, 2), rng.uniform(0, 7), size, rng)
+    return None if len(rows) or patch.std() < 4 else patch
 
 
 def _fabric(photos: Photos, size: Size, rng: Generator) -> Pixels:
     """Cloth printed with one small motif over and over, which looks much like a distant crowd."""
-    face = photos.face(rng)
+    face = photos.donor(rng)
     colours = (rng.uniform(0, 255, (4, 1)) + rng.normal(0, 40, (4, 3))).clip(0, 255)
     if rng.random() < 0.5:
         colours[0] *= 0.3
@@ -56,15 +56,3 @@ def _fabric(photos: Photos, size: Size, rng: Generator) -> Pixels:
     cloth = cv2.remap(motif, where[..., 1] % 31, where[..., 0] % 31, cv2.INTER_LINEAR)
     shade = cv2.resize(rng.uniform(0.45, 1, (4, 6)).astype(np.float32), size)
     return np.asarray(cv2.GaussianBlur(cloth, (5, 5), rng.uniform(0.4, 1.3)) * shade[..., None], np.uint8)
-
-
-def _pattern(rng: Generator) -> Pixels:
-    colours = (rng.uniform(0, 255, (4, 1)) + rng.normal(0, 45, (4, 3))).clip(0, 255).astype(np.uint8)
-    cells = rng.integers(1, 7, 2)
-    tile = np.tile(colours[rng.integers(0, 4, cells)], (*rng.integers(1, 4, 2), 1))
-    pattern = cv2.resize(tile, (96, 96), interpolation=int(rng.choice([cv2.INTER_NEAREST, cv2.INTER_CUBIC])))
-    for _ in range(rng.integers(0, 4)):
-        text = "".join(map(chr, rng.integers(35, 123, rng.integers(1, 6))))
-        ink, origin = colours[rng.integers(4)].tolist(), rng.integers([0, 25], [50, 96]).tolist()
-        cv2.putText(pattern, text, origin, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.5, 2), ink, int(rng.integers(1, 5)))
-    return np.asarray(pattern, np.uint8)

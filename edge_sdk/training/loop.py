@@ -19,6 +19,7 @@ from edge_sdk.evaluation.matches import resamples
 from edge_sdk.evaluation.plots import history_plot
 from edge_sdk.evaluation.scoring import evaluate
 from edge_sdk.files import write_file
+from edge_sdk.networks.blocks import ConvBlock
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.progress import progress_bar, track
 from edge_sdk.training import feed, gis
@@ -88,7 +89,6 @@ class _Epochs:
     def __init__(self, state: TrainState, samples: Sequence[Sample], team: Team) -> None:
         self._state, self._team, self._images = state, team, len(samples)
         self._photos = Photos(samples, state.spec.classes)
-        self._photos.load_all()
         self._loss = DetectionLoss(
             state.spec.head, state.network.box_loss, torch.tensor(self._photos.counts).to(team.device)
         )
@@ -134,6 +134,9 @@ class _Epochs:
                 log.info("GIS round %d: %s", gis_round, ", ".join(f"{n} {s:.0%}" for n, s in position.attacks.items()))
         if stage != self._stage:
             state.network.backbone.requires_grad_(not frozen).train(not frozen)
+            if settings.fixed_stem:
+                stem = next(part for part in state.network.modules() if isinstance(part, ConvBlock))
+                stem.requires_grad_(False).eval()
             self._stage, self._network = stage, self._team.synchronised(state.network)
             scenes = Scenes(self._photos, state.spec, settings.crop, settings.seed, position.attacks)
             self._batches = feed.batches(scenes, position.scenes, batch, self._team, feed.workers_for(self._team))

@@ -23,7 +23,7 @@ class DetectionLoss:
         self._head, self._box_loss = head, box_loss
         self._grid = cache(partial(Grid.of, head))
         # Leaning toward rare classes keeps a doubtful face from falling to the commonest label.
-        weights = class_counts.clamp(min=1).float() ** -0.35
+        weights = class_counts.clamp(min=1).float() ** -0.2
         self._class_weights = weights * class_counts.sum() / (weights * class_counts).sum()
 
     def __call__(self, maps: Sequence[Tensor], targets: Tensor) -> Tensor:

@@ -14,11 +14,12 @@ from edge_sdk.spec import ModelSpec
 from edge_sdk.training.clutter import add_clutter
 from edge_sdk.training.gis import attack
 from edge_sdk.training.paint import repaint_faces
-from edge_sdk.training.photometric import degrade, relight
+from edge_sdk.training.photometric import add_detail, degrade, relight
 from edge_sdk.training.photos import IGNORED, Photo, Photos
 from edge_sdk.training.warp import log_uniform, warp
 
-_MOST_ENLARGED = 7.0  # beyond this a face is only blur
+_MOST_ENLARGED = 10.0  # beyond this a face is only blur
+_MOST_TURNED = 0.3  # radians, for a face that is painted as if it were upright
 
 
 class Scenes:
@@ -34,11 +35,12 @@ class Scenes:
     def __getitem__(self, number: int) -> Photo:
         rng, side = np.random.default_rng([self._seed, number]), self._side
         canvas = np.empty((side, side, 3), np.uint8)
-        whole = rng.random() < 0.2
-        xs, ys = ([0, side] if whole else [0, int(side * rng.uniform(0.3, 0.7)), side] for _ in "xy")
+        across = min(int(rng.choice([1, 2, 3], p=[0.2, 0.3, 0.5])), max(2, side // 128))
+        cuts = (np.arange(1, across) + rng.uniform(-0.3, 0.3, (2, across - 1))) * side / across
+        xs, ys = ([0, *each, side] for each in cuts.astype(int).tolist())
         boxes = []
         for (left, right), (top, bottom) in product(pairwise(xs), pairwise(ys)):
-            tile, rows = self._tile(Size(right - left, bottom - top), whole, rng)
+            tile, rows = self._tile(Size(right - left, bottom - top), across == 1, rng)
             canvas[top:bottom, left:right] = tile
             boxes.append(_moved(rows, np.array([left, top])))
         scene = Photo(canvas, np.concatenate(boxes))
@@ -46,23 +48,26 @@ class Scenes:
         if rng.random() < 0.07:
             scene = self._add_crowd(scene, rng)
         for _ in range(rng.integers(0, 5)):
-            extent = min(log_uniform(12, 70, rng), side / 4)
+            extent = min(log_uniform(10, 70, rng), side / 4)
             scene = self._add_head(scene, rng.integers(0, side, 2), extent, 2.0, scene.rows, rng)
         return Photo(attack(degrade(canvas, rng), self._attacks, rng), scene.rows)
 
     def _tile(self, size: Size, whole: bool, rng: Generator) -> Photo:
-        kind, face = rng.random(), self._photos.face(rng)
-        if kind < (0.75 if whole else 0.3):  # a chosen face at a chosen size
-            if whole:  # of two faces, the larger makes the sharper close-up
-                face = max(face, self._photos.face(rng), key=lambda drawn: drawn.extent)
-            extent = rng.uniform(0.25, 1.05) * min(size) if whole else log_uniform(18, 0.85 * min(size), rng)
+        kind = rng.random()
+        if kind < (0.85 if whole else 0.4):  # a chosen face at a chosen size
+            extent = min(size) * (rng.uniform(0.4, 1.12) if whole else log_uniform(0.15, 1, rng))
+            face = self._photos.face(rng, extent / 8)
             photo, focus, scale = face.photo, face.centre, min(extent / face.extent, _MOST_ENLARGED)
             slack = np.maximum(np.array(size) - 0.8 * scale * face.extent, 0) / 2
         else:  # about as a deployed detector would see the photo
-            photo = face.photo if kind < 0.72 else self._photos.photo(rng)
-            focus = face.centre if kind < 0.72 else rng.uniform(0, photo.image.shape[1::-1]).astype(np.float32)
+            if kind < 0.78:
+                face = self._photos.face(rng)
+                photo, focus = face.photo, face.centre
+            else:
+                photo = self._photos.photo(rng)
+                focus = rng.uniform(0, photo.image.shape[1::-1]).astype(np.float32)
             placement = place(Size(*photo.image.shape[1::-1]), self._spec.sizes)
-            scale = placement.inner.width / placement.frame.width * log_uniform(0.55, 1.6 if kind < 0.9 else 4, rng)
+            scale = placement.inner.width / placement.frame.width * log_uniform(0.45, 1.6 if kind < 0.9 else 5, rng)
             slack = 0.45 * np.array(size)
 
         # Keep the window inside the photo, as far as the photo allows.
@@ -71,10 +76,12 @@ class Scenes:
         return self._window(photo, np.clip(focus + rng.uniform(-slack, slack) / scale, *limits), scale, size, rng)
 
     def _window(self, photo: Photo, focus: np.ndarray, scale: float, size: Size, rng: Generator) -> Photo:
-        window = warp(photo, focus, scale, size, rng)
-        if self._paints:
+        angle = rng.normal(0, rng.choice([0.08, 0.25, 0.7], p=[0.72, 0.23, 0.05]))
+        window = warp(photo, focus, scale, angle, size, rng)
+        if self._paints and abs(angle) < _MOST_TURNED:
             repaint_faces(window, self._photos, rng)
-        return Photo(relight(window.image, rng), window.rows)
+        image = add_detail(window.image, scale, rng) if scale > 1.5 and rng.random() < 0.5 else window.image
+        return Photo(relight(image, rng), window.rows)
 
     def _add_crowd(self, scene: Photo, rng: Generator) -> Photo:
         """Small heads packed cheek to cheek."""
@@ -93,7 +100,7 @@ class Scenes:
         overlaps = ((occupied[:, :2] < corner + side) & (occupied[:, 2:4] > corner)).all(axis=1)
         if overlaps.any() or corner.min() < 0 or corner.max() + side > self._side:
             return scene
-        face = self._photos.face(rng)
+        face = self._photos.donor(rng)
         if extent > 3 * face.extent:
             return scene
         head, rows = self._window(face.photo, face.centre, extent / face.extent, Size(side, side), rng)

@@ -24,6 +24,8 @@ class Settings:
     schedule: Literal["cosine", "halves"] = "cosine"
     backbone_rate: float = 0.25  # of `lr`: a pretrained backbone has more to lose than to learn
     freeze: bool = False  # the backbone, for the first half
+    fixed_stem: bool = False  # whether the first convolution, the slowest to train, keeps its pretrained weights
+    qat: bool = False  # whether the last quarter of the run sees INT8's rounding
     gis: str = ""  # the corruptions to train against, with commas between
 
     def rate(self, progress: float) -> float:
@@ -38,12 +40,15 @@ class Settings:
     def frozen_at(self, progress: float) -> bool:
         return self.freeze and progress < 0.5
 
+    def rounds_at(self, progress: float) -> bool:
+        return self.qat and progress >= 0.75
+
     def gis_round(self, progress: float) -> int:
         return int(progress * GIS_ROUNDS) if self.gis else 0
 
 
 RECIPES = {
-    "edge": Settings(),
+    "edge": Settings(batch=12, crop=448, fixed_stem=True),
     "ai-yolo": Settings(
         epochs=200,
         batch=8,

@@ -21,7 +21,7 @@ from edge_sdk.spec import ModelSpec
 from edge_sdk.training.anchors import fit_anchors
 from edge_sdk.training.photos import IGNORED, Photos
 from edge_sdk.training.scenes import Scenes
-from edge_sdk.training.settings import RECIPES, Settings
+from edge_sdk.training.settings import RECIPES
 from edge_sdk.training.state import TrainState
 from edge_sdk.training.team import local_rank
 
@@ -61,7 +61,9 @@ def new_state(
 ) -> TrainState:
     """`changes` are to the recipe's settings."""
     require_classes(samples, classes)
-    settings = Settings(lr=1e-3) if start.parent and not start.recipe else RECIPES[start.recipe or "edge"]
+    settings = (
+        replace(RECIPES["edge"], lr=1e-3) if start.parent and not start.recipe else RECIPES[start.recipe or "edge"]
+    )
     settings = replace(settings, **changes)
     torch.manual_seed(settings.seed)
     if start.parent:
@@ -72,7 +74,7 @@ def new_state(
     if network.pretrained and not start.scratch:
         pretrained.copy_weights(pretrained.download(network.pretrained), network.backbone)
     else:  # there is nothing in the backbone to protect
-        settings = replace(settings, backbone_rate=1, freeze=False)
+        settings = replace(settings, backbone_rate=1, freeze=False, fixed_stem=False)
     spec = ModelSpec(arch, classes, network.head, width=width)
     if spec.head.anchors:
         scenes = Scenes(Photos(samples, classes), spec, settings.crop, settings.seed)

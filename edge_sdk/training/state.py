@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from edge_sdk.errors import MALFORMED, EdgeSdkError
 from edge_sdk.networks.blocks import Network
 from edge_sdk.networks.registry import build_network
 from edge_sdk.networks.tensor_file import read_tensors, write_tensors
 from edge_sdk.spec import ModelSpec
 from edge_sdk.training.loss import DetectionLoss
+from edge_sdk.training.qat import rounding
 from edge_sdk.training.settings import Settings
 
 _EMA_DECAY = 0.999
@@ -62,10 +65,11 @@ class TrainState:
         """Learn from one batch, through this state's network or a wrapper of it. Returns the parts of the loss."""
         for group in self.optimiser.param_groups:
             group["lr"] = self.settings.rate(progress) * group["rate"]
-        with torch.autocast(self.device.type, self._precision, enabled=self._precision is not None):
-            maps = network(pictures)
-        parts = loss(maps, targets)
-        self._scaler.scale(parts.sum()).backward()
+        with rounding(self.network) if self.settings.rounds_at(progress) else nullcontext():
+            with torch.autocast(self.device.type, self._precision, enabled=self._precision is not None):
+                maps = network(pictures)
+            parts = loss(maps, targets)
+            self._scaler.scale(parts.sum()).backward()
         self._scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 10, foreach=True)
         self._scaler.step(self.optimiser)
@@ -92,7 +96,13 @@ class TrainState:
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "TrainState":
         tensors, header = read_tensors(path, "training state")
+        try:
+            return cls._restore(tensors, header, device)
+        except MALFORMED as error:
+            raise EdgeSdkError(f"{path} is damaged: it does not describe its own run ({error})") from error
 
+    @classmethod
+    def _restore(cls, tensors: dict[str, Tensor], header: dict[str, Any], device: torch.device) -> "TrainState":
         def part(prefix: str) -> dict[str, Any]:
             return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 

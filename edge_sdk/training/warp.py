@@ -16,11 +16,10 @@ def log_uniform(low: float, high: float, rng: Generator) -> float:
     return low * (high / low) ** rng.random()
 
 
-def warp(photo: Photo, focus: np.ndarray, scale: float, size: Size, rng: Generator) -> Photo:
-    """A window of `size` around `focus`, scaled, a little turned, sheared and stretched, and perhaps mirrored."""
-    angle = rng.normal(0, 0.25 if rng.random() < 0.2 else 0.08)
-    upright = angle + rng.normal(0, 0.04)
-    stretch = scale * log_uniform(0.89, 1.12, rng) ** np.array([1, -1])
+def warp(photo: Photo, focus: np.ndarray, scale: float, angle: float, size: Size, rng: Generator) -> Photo:
+    """A window of `size` around `focus`, scaled, turned, a little sheared and stretched, and perhaps mirrored."""
+    upright = angle + rng.normal(0, 0.05)
+    stretch = scale * log_uniform(0.87, 1.13, rng) ** np.array([1, -1])
     linear = np.array([[math.cos(angle), -math.sin(upright)], [math.sin(angle), math.cos(upright)]]) * stretch
     if rng.random() < 0.5:
         linear[0] *= -1
@@ -29,9 +28,12 @@ def warp(photo: Photo, focus: np.ndarray, scale: float, size: Size, rng: Generat
     matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
     window = cv2.warpAffine(photo.image, matrix, size, flags=cv2.INTER_LINEAR, borderValue=(PAD,) * 3)
 
-    # A face is about round, so turning it moves its box without growing it.
+    # A face is about oval, so turning it grows its box less than it would a rectangle's.
     lows, highs, classes = photo.rows[:, :2], photo.rows[:, 2:4], photo.rows[:, 4]
-    centres, halves = (lows + highs) / 2 @ linear.T + shift, (highs - lows) / 2 * stretch
+    centres, halves = (
+        (lows + highs) / 2 @ linear.T + shift,
+        np.sqrt(np.square((highs - lows) / 2) @ np.square(linear).T),
+    )
     boxes = np.clip(np.hstack([centres - halves, centres + halves]), 0, size * 2)
     sides = boxes[:, 2:] - boxes[:, :2]
     visible = sides.prod(axis=1) / (4 * halves.prod(axis=1))
