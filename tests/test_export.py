@@ -19,6 +19,7 @@ from edge_sdk.data.dataset import Dataset
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.runtime.bundle import Bundle
 from edge_sdk.runtime.devices import count_gpus
+from edge_sdk.runtime.onnx_runner import OnnxRunner
 from edge_sdk.runtime.tensorrt.library import installed_module
 from edge_sdk.shipped import SHIPPED_BUNDLE, SHIPPED_CHECKPOINT
 
@@ -128,6 +129,7 @@ def test_the_gpu_graph_follows_tensorrt_s_rules(traced, recipe):
             scale, zero = (graph.constants[name] for name in node.input[1:])
             assert (scale.dtype, zero.dtype, zero.any(), (scale > 0).all()) == (np.float16, np.int8, False, True)
         elif node.op_type == "Conv":
+            assert "kernel_shape" in [attribute.name for attribute in node.attribute]
             assert all(graph.constants[bias].dtype == np.float16 for bias in node.input[2:])
         elif node.op_type == "Relu":
             assert graph.producer[node.input[0]].op_type == "Conv"
@@ -143,8 +145,24 @@ def test_onnx_runtime_runs_in_int8_exactly_the_layers_that_were_chosen(traced, r
     options = ort.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
     ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=["WeightBiasQuantization"])
-    kinds = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node if node.op_type.endswith("Conv")]
-    assert kinds.count("QLinearConv") / len(kinds) == int8_share(model) == 59 / 70
+    kinds = [
+        node.op_type
+        for node in onnx.load(tmp_path / "run.onnx").graph.node
+        if node.op_type.endswith("Conv") or "MatMul" in node.op_type
+    ]
+    assert (kinds.count("QLinearConv"), kinds.count("MatMulIntegerToFloat"), len(kinds)) == (59, 4, 70)
+    assert int8_share(model) == 63 / 70
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 96, 3), (2, 128, 32, 3)])
+def test_the_cpu_s_layout_changes_no_output(traced, recipe, monkeypatch, shape):
+    frames = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    quick = quantise(traced, recipe, "cpu")
+    assert not {"Resize", "DepthToSpace"} & {node.op_type for node in quick.graph.node}
+    monkeypatch.setattr("edge_export.quantise.relaid", lambda model, _: model)
+    outputs = (OnnxRunner(model.SerializeToString())(frames) for model in (quick, quantise(traced, recipe, "cpu")))
+    for ours, plain in zip(*outputs, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-4)
 
 
 def test_no_pair_of_cpu_products_can_saturate_16_bits(traced, recipe):

@@ -12,13 +12,14 @@ from edge_export.half import to_half
 from edge_export.plugin_graph import with_plugins
 from edge_export.quantise import Recipe, Target, int8_share
 from edge_export.trace import Traced
+from edge_export.triton import repository_files
 from edge_export.validate import GraphModel, int8_graphs, validate, with_int8
 from edge_kernels.geometry import Size
 from edge_kernels.reference import Floats
 from edge_sdk.data.dataset import Dataset
-from edge_sdk.errors import EdgeSdkError
+from edge_sdk.errors import MALFORMED, EdgeSdkError
 from edge_sdk.evaluation.speed import quick_speed
-from edge_sdk.files import remove_file, write_file
+from edge_sdk.files import remove_file, write_files
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.runtime import drawing, self_test
 from edge_sdk.runtime.backend import Model, Plugins
@@ -34,6 +35,7 @@ class Job:
     data: Dataset | None = None
     size: Size | None = None
     plugins: Plugins = "auto"
+    triton: Path | None = None  # a model repository to add the bundle to
 
 
 def export(checkpoint: Checkpoint, job: Job) -> dict[str, Any]:
@@ -59,16 +61,18 @@ def export(checkpoint: Checkpoint, job: Job) -> dict[str, Any]:
     engine = build_engine(bundle)
     timed: dict[str, Model] = {"fp32": GraphModel(graph.spec, graph.model, "cpu"), "cpu": bundle}
     latency = {name: quick_speed(model, "cpu")["p50_ms"] for name, model in timed.items()}
-    plan = job.output.with_suffix(".plan")
-    bundle.save(job.output)
+    plan, served = job.output.with_suffix(".plan"), job.triton and job.triton / job.output.stem
+    files = {job.output: bundle.to_bytes()}
     if engine.plan:
-        write_file(plan, engine.plan)
-    else:
+        files[plan] = engine.plan
+    write_files(files | (repository_files(served, files[job.output]) if served else {}))
+    if not engine.plan:
         remove_file(plan)  # it would belong to the bundle that was just replaced
     return {
         "bundle": str(job.output),
         "engine": str(plan) if engine.plan else None,
         "engine_note": engine.note,
+        "triton": served and str(served),
         "precision": job.precision,
         **facts,
         "onnx_drift": graph.drift,
@@ -89,8 +93,11 @@ def _deploy(checkpoint: Checkpoint, graph: Traced, job: Job) -> tuple[dict[Targe
     if job.data:
         checkpoint = with_int8(checkpoint, graph, *job.data.for_training())
     assert checkpoint.int8 is not None
-    recipe = Recipe(**checkpoint.int8["recipe"])
-    deployed = int8_graphs(graph, recipe)
+    try:
+        recipe = Recipe(**checkpoint.int8["recipe"])
+        deployed = int8_graphs(graph, recipe)
+    except MALFORMED as error:
+        raise EdgeSdkError(f"the checkpoint's INT8 recipe is damaged ({error}): add --data DIR") from error
     return deployed, {
         "accuracy": checkpoint.int8["accuracy"],
         "accuracy_source": "measured" if job.data else "stored",

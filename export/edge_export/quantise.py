@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 from onnx import ModelProto, NodeProto
 
+from edge_export.cpu_layout import relaid
 from edge_export.graph import Graph, node, rewired
 from edge_export.half import to_half
 from edge_export.trace import Traced
 from edge_kernels.geometry import PAD
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.runtime.onnx_runner import INPUT
+from edge_sdk.training.qat import INT8_STEPS, weight_steps
 
 Target = Literal["cpu", "gpu"]
 
@@ -37,7 +39,8 @@ def int8_share(model: ModelProto) -> float:
     """The share of a graph's convolutions whose weights and input are both quantised."""
     graph = Graph(model)
     dequantised = {item.output[0] for item in graph.nodes if item.op_type == "DequantizeLinear"}
-    return float(np.mean([set(item.input[:2]) <= dequantised for item in graph.nodes if item.op_type == "Conv"]))
+    layers = (item for item in graph.nodes if item.op_type in ("Conv", "MatMul"))
+    return float(np.mean([set(item.input[:2]) <= dequantised for item in layers]))
 
 
 def quantise(graph: Traced, recipe: Recipe, target: Target, only: NodeProto | None = None) -> ModelProto:
@@ -48,7 +51,7 @@ def quantise(graph: Traced, recipe: Recipe, target: Target, only: NodeProto | No
     for item in graph.nodes:
         writer.add(item, item.name in chosen)
     model = graph.rebuilt(writer.nodes, writer.constants)
-    return to_half(model) if target == "gpu" else model
+    return to_half(model) if target == "gpu" else model if only else relaid(model, writer.heads)
 
 
 def _with_neighbours(graph: Traced, layers: list[NodeProto], target: Target) -> set[str]:
@@ -85,6 +88,7 @@ class _Writer:
     def __init__(self, graph: Traced, recipe: Recipe, target: Target) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
+        self.heads: list[str] = []  # on the CPU, those that read INT8 with INT8 weights, and give float
         self._graph, self._cpu = graph, target == "cpu"
         self._ranges, self._means = _shared_ranges(graph, recipe.ranges), recipe.means
         self._paired: dict[str, str] = {}
@@ -105,6 +109,9 @@ class _Writer:
                 self._pending.add(follower.output[0] if follower.op_type == "Relu" and not others else output)
         else:
             inputs = [self._pair(name) if name in self._pending else name for name in inputs]
+            if item.op_type == "Conv" and graph.predicts(item) and inputs[0] != item.input[0]:
+                inputs[1:] = self._weights(item)
+                self.heads.append(item.name)
         self.nodes.append(rewired(item, inputs))
 
     def _fused_input(self, item: NodeProto) -> str | None:
@@ -140,15 +147,13 @@ class _Writer:
             raise EdgeSdkError(f"the stored INT8 recipe has no range for {tensor}: calibrate again with --data")
         low, high = self._ranges[tensor]
         if not self._cpu:
-            return self._scale(max(-low, high) / 127), np.array(0, np.int8)
+            return self._scale(max(-low, high) / INT8_STEPS), np.array(0, np.int8)
         scale = self._scale((max(high, 0) - min(low, 0)) / 255)
         return scale, np.array(np.round(-min(low, 0) / scale), np.uint8)
 
     def _weights(self, item: NodeProto) -> list[str]:
         weight = self._graph.constants[item.input[1]]
-        # Without VNNI, x86 adds two uint8 x int8 products in 16 bits, which full-range weights overflow.
-        # Depthwise kernels widen first.
-        limit = 64 if self._cpu and weight.shape[1] > 1 else 127
+        limit = weight_steps(weight.shape[1], cpu=self._cpu)
         scale = np.abs(weight).max(axis=(1, 2, 3)) / limit
         bias = self._graph.constants[item.input[2]] if len(item.input) > 2 else np.zeros(len(weight), np.float32)
         input_scale, _ = self._encoding(item.input[0])

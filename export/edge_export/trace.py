@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import onnxsim
 import torch
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto, NodeProto, helper
 
 from edge_export.graph import Graph, node, rewired
 from edge_sdk.errors import EdgeSdkError
@@ -90,7 +90,11 @@ def _generalised(graph: Graph) -> ModelProto:
         inputs, outputs = ([names.get(name, name) for name in side] for side in (item.input, item.output))
         if _is_global_mean(graph, item):  # ONNX Runtime has an INT8 kernel only under this name
             return node("GlobalAveragePool", inputs[:1], outputs[0])
-        return rewired(item, inputs, outputs)
+        copy = rewired(item, inputs, outputs)
+        if item.op_type == "Conv" and all(attribute.name != "kernel_shape" for attribute in item.attribute):
+            # TensorRT 10.3 cannot work it out from quantised weights.
+            copy.attribute.append(helper.make_attribute("kernel_shape", graph.constants[item.input[1]].shape[2:]))
+        return copy
 
     model = graph.rebuilt([renamed(item) for item in graph.nodes], {})
     model.ir_version = IR_VERSION
