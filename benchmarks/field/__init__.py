@@ -1,0 +1,1 @@
+"""The comparison with Ultralytics, and timings of every interface: `python -m benchmarks.field`."""
