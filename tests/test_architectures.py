@@ -43,7 +43,7 @@ def overfit(arch, samples, steps):
         photos.append(Photo(letterbox(image, placement), rows.astype(np.float32)))
     loss, batch = DetectionLoss(state.spec.head, state.network.box_loss, torch.ones(3)), collate(photos)
     for step in range(steps):
-        state.step(state.network, *batch, loss, step / steps)
+        state.step(state.network, batch, loss, step / steps)
     return Checkpoint(replace(state.spec, sizes=(SIZE,)), state.average)
 
 

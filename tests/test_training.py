@@ -33,6 +33,7 @@ from edge_sdk.training.scenes import Scenes
 from edge_sdk.training.settings import RECIPES
 from edge_sdk.training.setup import Start, new_state
 from edge_sdk.training.state import TrainState
+from edge_sdk.training.teacher import teach
 from edge_sdk.training.team import Team
 from edge_sdk.training.warp import warp
 
@@ -57,6 +58,32 @@ def fresh(samples):
         return new_state(start or Start(scratch=True), classes, samples[0], CPU, **changes)
 
     return state
+
+
+@pytest.fixture(autouse=True)
+def _tiny_teacher(monkeypatch):
+    def untrained(name, **options):
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            return timm.create_model(name, depth=1, embed_dim=120, **options)
+
+    monkeypatch.setattr("edge_sdk.networks.pretrained.download", untrained)
+    monkeypatch.setattr("edge_sdk.training.teacher._TOKENS", (20, 100))
+
+
+def test_the_teacher_looks_once_and_the_student_learns_what_it_saw(fresh, samples, tmp_path, monkeypatch):
+    state, photos = fresh(teacher=True), Photos(samples[0], LABELS)
+    state.student.table = table = teach(photos, tmp_path, CPU, None)
+    numbers = np.concatenate([photo.tokens.ravel() for photo in photos.in_memory.values()])
+    np.testing.assert_array_equal(numbers, np.arange(1, len(table)))
+    monkeypatch.delattr("edge_sdk.networks.pretrained.download")
+    assert torch.equal(teach(Photos(samples[0], LABELS), tmp_path, CPU, None), table)
+
+    batch = next(feed.batches(Scenes(photos, state.spec, 96, 0), 0, 8, ALONE, workers=0))
+    losses = [
+        state.step(state.learner, batch, DetectionLoss(state.spec.head, "ciou", torch.ones(3)), 0.1) for _ in range(30)
+    ]
+    assert losses[-1][3] < losses[0][3] / 2
 
 
 def test_the_backbone_is_timm_s():
@@ -90,10 +117,11 @@ def test_folding_keeps_the_outputs_and_leaves_the_original(shipped):
 def test_a_warp_moves_boxes_with_their_pixels(seed, scale):
     image = np.zeros((200, 300, 3), np.uint8)
     image[80:100, 170:190] = 255
-    photo = Photo(image, np.array([[170, 80, 190, 100, 1]], np.float32))
-    window, (row,) = warp(photo, np.array([160, 100]), scale, seed % 7, (256, 192), np.random.default_rng(seed))
+    photo = Photo(image, np.array([[170, 80, 190, 100, 1]], np.float32), image[::5, ::10, 0].astype(np.float32))
+    window, (row,), tokens = warp(photo, np.array([160, 100]), scale, seed % 7, (256, 192), np.random.default_rng(seed))
     ys, xs = np.nonzero(window[..., 0] > 200)
     np.testing.assert_allclose((row[:2] + row[2:4]) / 2, [xs.mean() + 0.5, ys.mean() + 0.5], atol=0.6)
+    np.testing.assert_allclose(np.mean(np.nonzero(tokens), axis=1), [ys.mean(), xs.mean()], atol=0.6)
 
 
 @pytest.mark.parametrize("side", [64, 384])
@@ -109,11 +137,11 @@ def test_scenes_are_repeatable_and_their_boxes_valid(dataset, shipped, side):
     ("start", "changes"),
     [
         (None, {}),
-        (Start(parent="shipped"), {"qat": True}),
+        (Start(parent="shipped"), {"qat": True, "teacher": True}),
         (Start("yolo-msm", 0.125, recipe="yolo-msm"), {"gis": "noise,fog"}),
         (Start(recipe="ai-yolo", parent="shipped"), {}),
     ],
-    ids=["adamw", "qat with a fixed stem", "sgd with gis", "adam with a frozen half"],
+    ids=["adamw", "qat, a teacher and a fixed stem", "sgd with gis", "adam with a frozen half"],
 )
 def test_a_killed_run_resumes_to_the_same_weights(fresh, samples, tmp_path, monkeypatch, start, changes):
     def begin():
@@ -166,7 +194,7 @@ def test_training_learns(fresh, samples, recipe):
     state = fresh(Start("edge", scratch=True, recipe=recipe))
     batch = next(feed.batches(Scenes(Photos(samples[0], LABELS), state.spec, 96, 0), 0, 8, ALONE, workers=0))
     loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
-    losses = [state.step(state.network, *batch, loss, 0.1) for _ in range(40)]
+    losses = [state.step(state.network, batch, loss, 0.1) for _ in range(40)]
     assert (losses[-1] < losses[0] / 2).all()
 
 

@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--gis-only", "attacks", type=click.Choice(list(CORRUPTIONS)), multiple=True, help="Or against just this."
 )
+@click.option("--teacher", is_flag=True, default=None, help="Also learn from DINOv2, which is downloaded once.")
 @click.option("--qat", is_flag=True, default=None, help="Train the last quarter of the run with INT8's rounding.")
 @click.option("--resume", is_flag=True, help="Go on with the run in -o, or the latest in runs/.")
 @click.option("-o", "--output", type=common.PATH, help="The run's folder.  [default: a new one in runs/]")

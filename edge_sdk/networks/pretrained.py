@@ -1,4 +1,6 @@
-"""Puts timm's ImageNet weights into a backbone that is written in the SDK's own blocks."""
+"""Downloads timm's models, and puts their weights into a backbone that is written in the SDK's own blocks."""
+
+from typing import Any
 
 import torch
 from torch import nn
@@ -7,15 +9,20 @@ from edge_kernels.geometry import PAD
 from edge_sdk.errors import EdgeSdkError
 
 
-def download(name: str) -> nn.Module:
+def download(name: str, **options: Any) -> nn.Module:
     import timm
 
     try:
-        return timm.create_model(name, pretrained=True)
+        return timm.create_model(name, pretrained=True, **options)
     except Exception as error:  # the hub client and its HTTP library share no base class
         raise EdgeSdkError(
-            f"cannot download the pretrained backbone timm/{name} ({error}); --from and --scratch need no network"
+            f"cannot download timm/{name} ({error}); --from or --scratch, without --teacher, needs no network"
         ) from error
+
+
+def pixel_statistics(model: nn.Module) -> list[torch.Tensor]:
+    """The mean and deviation by which a timm model's RGB input is normalised, from 0 to 255."""
+    return [255 * torch.tensor(vars(model)["pretrained_cfg"][key]).view(1, 3, 1, 1) for key in ("mean", "std")]
 
 
 @torch.no_grad()
@@ -27,8 +34,7 @@ def copy_weights(source: nn.Module, backbone: nn.Module) -> None:
     )
     for layer, pretrained in zip(ours, theirs, strict=False):
         layer.load_state_dict(pretrained.state_dict())
-    config = vars(source)["pretrained_cfg"]
-    mean, std = (255 * torch.tensor(config[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
+    mean, std = pixel_statistics(source)
     weight, running_mean = ours[0].get_parameter("weight"), ours[1].get_buffer("running_mean")
     running_mean -= (weight * (PAD - mean) / std).sum((1, 2, 3))
     weight.copy_((weight * PAD / std).flip(1))

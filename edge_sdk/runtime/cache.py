@@ -23,11 +23,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "edge-sdk")  # noqa: PTH111
 
 
-def cached(kind: str, key: Sequence[bytes | str], build: Callable[[], bytes], *, rebuild: bool = False) -> bytes:
+def cached(
+    kind: str,
+    key: Sequence[bytes | str],
+    build: Callable[[], bytes],
+    *,
+    rebuild: bool = False,
+    folder: Path | None = None,
+) -> bytes:
     """The entry for `key`, built if it is missing or damaged. Processes that ask at once build it once."""
     parts = (hashlib.sha256(part if isinstance(part, bytes) else part.encode()).digest() for part in key)
     name = hashlib.sha256(b"".join(parts)).hexdigest()[:32]
-    path = cache_folder() / f"{name}.{kind}"
+    path = (folder or cache_folder()) / f"{name}.{kind}"
     with ExitStack() as stack:
         with suppress(OSError):  # a read-only cache can still be read
             stack.enter_context(FileLock(f"{path}.lock"))

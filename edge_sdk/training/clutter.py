@@ -34,7 +34,7 @@ def _background(photos: Photos, size: Size, rng: Generator) -> Pixels | None:
     """What lies below a face: collars, hands and clothes, which are the likeliest things to be taken for one."""
     face = photos.donor(rng)
     focus = face.centre + face.extent * np.array([rng.normal(0, 1), rng.uniform(1.3, 4)])
-    patch, rows = warp(face.photo, focus, max(size) / face.extent / rng.uniform(1, 2), rng.uniform(0, 7), size, rng)
+    patch, rows, _ = warp(face.photo, focus, max(size) / face.extent / rng.uniform(1, 2), rng.uniform(0, 7), size, rng)
     return None if len(rows) or patch.std() < 4 else patch
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,12 +17,18 @@ from edge_sdk.training.team import Team
 _MOST_WORKERS = 12
 
 
+class Batch(NamedTuple):
+    pictures: Tensor
+    targets: Tensor  # rows of (picture, x1, y1, x2, y2, class)
+    tokens: Tensor  # the teacher's, by number
+
+
 def workers_for(team: Team) -> int:
     """On a CPU, workers would only take cores from the network."""
     return max(1, min(_MOST_WORKERS, usable_cores() // team.size - 1)) if team.device.type == "cuda" else 0
 
 
-def batches(scenes: Any, first: int, batch: int, team: Team, workers: int) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(scenes: Any, first: int, batch: int, team: Team, workers: int) -> Iterator[Batch]:
     """This process's share of every `batch` scenes from number `first` on, on its device."""
     loader: DataLoader[Photo] = DataLoader(
         scenes,
@@ -33,14 +39,14 @@ def batches(scenes: Any, first: int, batch: int, team: Team, workers: int) -> It
         worker_init_fn=_one_thread,
         pin_memory=team.device.type == "cuda",
     )
-    for pictures, targets in loader:
-        yield pictures.to(team.device, non_blocking=True), targets.to(team.device, non_blocking=True)
+    for parts in loader:
+        yield Batch(*(part.to(team.device, non_blocking=True) for part in parts))
 
 
-def collate(scenes: Sequence[Photo]) -> tuple[Tensor, Tensor]:
-    """Pictures, and rows of (picture, x1, y1, x2, y2, class)."""
-    targets = [np.insert(rows, 0, index, axis=1) for index, (_, rows) in enumerate(scenes)]
-    return torch.from_numpy(np.stack([picture for picture, _ in scenes])), torch.from_numpy(np.concatenate(targets))
+def collate(scenes: Sequence[Photo]) -> Batch:
+    targets = np.concatenate([np.insert(scene.rows, 0, index, axis=1) for index, scene in enumerate(scenes)])
+    tokens = np.array([0 if scene.tokens is None else scene.tokens for scene in scenes])
+    return Batch(*map(torch.from_numpy, (np.stack([scene.image for scene in scenes]), targets, tokens)))
 
 
 def _one_thread(_worker: int) -> None:

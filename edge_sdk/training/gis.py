@@ -20,7 +20,7 @@ def find_weaknesses(
 ) -> dict[str, float]:
     """Each corruption's share of the next round's attacks: the more that it raises `loss`, the larger."""
     clean = loss(scenes)
-    losses = [loss([Photo(_apply(image, name, rng), rows) for image, rows in scenes]) for name in names]
+    losses = [loss([each._replace(image=_apply(each.image, name, rng)) for each in scenes]) for name in names]
     harm = np.maximum(np.array(losses) - clean, 1e-6)
     shares = _EVEN_PART / len(names) + (1 - _EVEN_PART) * harm / harm.sum()
     return dict(zip(names, shares.tolist(), strict=True))

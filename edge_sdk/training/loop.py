@@ -27,6 +27,7 @@ from edge_sdk.training.loss import PARTS, DetectionLoss
 from edge_sdk.training.photos import Photo, Photos
 from edge_sdk.training.scenes import Scenes
 from edge_sdk.training.state import TrainState
+from edge_sdk.training.teacher import teach
 from edge_sdk.training.team import Team
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ _VALIDATION_SHARE, _VALIDATION_EPOCHS = 0.04, 20  # validation takes this share 
 def train(state: TrainState, training: Sequence[Sample], validation: Sequence[Sample], run: Path, team: Team) -> Path:
     """Run to the end of the schedule, from wherever `state` stands. Returns the best checkpoint."""
     _check(state, training, validation, team)
-    epochs, position, next_validation = _Epochs(state, training, team), state.position, 0.0
+    epochs, position, next_validation = _Epochs(state, training, run, team), state.position, 0.0
     with progress_bar(shown=team.leads) as bar:
         task = bar.add_task("Training", total=1)
         while epochs.progress() < 1:
@@ -86,15 +87,17 @@ def _validate(state: TrainState, samples: Sequence[Sample], run: Path, trained_o
 class _Epochs:
     """An epoch is as many scenes as there are photos. Batch size, freezing and GIS change only between epochs."""
 
-    def __init__(self, state: TrainState, samples: Sequence[Sample], team: Team) -> None:
+    def __init__(self, state: TrainState, samples: Sequence[Sample], run: Path, team: Team) -> None:
         self._state, self._team, self._images = state, team, len(samples)
         self._photos = Photos(samples, state.spec.classes)
+        if state.student:
+            state.student.table = teach(self._photos, run, team.device, state.precision)
         self._loss = DetectionLoss(
             state.spec.head, state.network.box_loss, torch.tensor(self._photos.counts).to(team.device)
         )
         self._began = monotonic() - state.position.seconds
         self._stage: tuple[int, bool, int] | None = None
-        self._batches: Iterator[tuple[Tensor, Tensor]]
+        self._batches: Iterator[feed.Batch]
 
     def progress(self, share: float = 0) -> float:
         """Of the run, with `share` done of the epoch after those in the history."""
@@ -110,13 +113,13 @@ class _Epochs:
         while len(losses) < steps and (progress := self.progress(share=len(losses) / steps)) < 1:
             report(progress)
             asked = monotonic()
-            pictures, targets = next(self._batches)
+            scenes = next(self._batches)
             waited += monotonic() - asked
-            losses.append(self._state.step(self._network, pictures, targets, self._loss, progress))
+            losses.append(self._state.step(self._learner, scenes, self._loss, progress))
             position.scenes += batch
             position.seconds = self._team.leaders(monotonic() - self._began)
         record = {"epoch": len(position.history) + 1, "seconds": round(position.seconds, 1)}
-        record |= dict(zip(PARTS, torch.stack(losses).mean(0).tolist(), strict=True))
+        record |= dict(zip((*PARTS, "teacher"), torch.stack(losses).mean(0).tolist(), strict=False))
         if not all(map(math.isfinite, record.values())):
             raise EdgeSdkError(f"the loss is not finite in epoch {record['epoch']}: train again with a lower --lr")
         return record | {"data_wait": round(waited / (monotonic() - start), 2)}
@@ -137,7 +140,7 @@ class _Epochs:
             if settings.fixed_stem:
                 stem = next(part for part in state.network.modules() if isinstance(part, ConvBlock))
                 stem.requires_grad_(False).eval()
-            self._stage, self._network = stage, self._team.synchronised(state.network)
+            self._stage, self._learner = stage, self._team.synchronised(state.learner)
             scenes = Scenes(self._photos, state.spec, settings.crop, settings.seed, position.attacks)
             self._batches = feed.batches(scenes, position.scenes, batch, self._team, feed.workers_for(self._team))
         return batch
@@ -148,7 +151,9 @@ class _Epochs:
 
         def loss(scenes: Sequence[Photo]) -> float:
             parts = (feed.collate(scenes[start : start + 8]) for start in range(0, len(scenes), 8))
-            return sum(self._loss(state.average(x.to(state.device)), y.to(state.device)).sum().item() for x, y in parts)
+            return sum(
+                self._loss(state.average(x.to(state.device)), y.to(state.device)).sum().item() for x, y, _ in parts
+            )
 
         scenes, first = Scenes(self._photos, state.spec, settings.crop, settings.seed), state.position.scenes
         probes = [scenes[first + number] for number in range(gis.PROBES)]

@@ -31,7 +31,7 @@ _LEAST_WIDTH = 16
 
 def repaint_faces(window: Photo, photos: Photos, rng: Generator) -> None:
     """Change who some of the faces are and what they wear, and their classes to match: the three mask labels."""
-    canvas, rows = window
+    canvas, rows, _ = window
     sides = rows[:, 2:4] - rows[:, :2]
     uncut = ((rows[:, :2] > 0) & (rows[:, 2:4] < canvas.shape[1::-1])).all(axis=1)
     for index in np.flatnonzero(uncut & (sides[:, 0] > _LEAST_WIDTH) & (rows[:, 4] != IGNORED)):

@@ -23,6 +23,7 @@ _LONGEST_SIDE = 1280  # larger photos are reduced as they are read
 class Photo(NamedTuple):
     image: Pixels
     rows: Floats  # of (x1, y1, x2, y2, class)
+    tokens: Floats | None = None  # numbers of the teacher's tokens, in a grid that covers the image; 0 is none
 
 
 class Face(NamedTuple):
@@ -55,13 +56,13 @@ class Photos:
         self.counts = np.bincount(class_ids, minlength=len(classes))
         self._poses = np.zeros((len(photos), *_POSE[::-1]), np.float32)
         self._extents = np.ones(len(photos), np.float32)
-        self._cache: dict[int, Photo] = {}
+        self.in_memory: dict[int, Photo] = {}
         self._read_all()
 
         # Rare classes are drawn more often than their share, and faces in a crowd less.
         weights = self.counts[class_ids] ** -0.65 * np.bincount(photos)[photos] ** -0.2
         # A donor gives only a patch, which is not worth decoding a photo for, unless its class has no other.
-        cached = np.isin(photos, list(self._cache))
+        cached = np.isin(photos, list(self.in_memory))
         donors = cached | ~np.isin(class_ids, class_ids[cached])
         self._chances, self._donor_chances = (np.cumsum(each) / each.sum() for each in (weights, weights * donors))
         self._donors = [np.flatnonzero(donors & (class_ids == class_id)) for class_id in range(len(classes))]
@@ -90,7 +91,7 @@ class Photos:
         for index in track(order, "Reading training images"):
             photo = self._load(index)
             if (room := room - photo.image.nbytes) >= 0:
-                self._cache[index] = photo
+                self.in_memory[index] = photo
             for number in range(*first_faces[index : index + 2]):
                 face = Face(photo, photo.rows[self._faces[number, 1], :4])
                 self._poses[number], self._extents[number] = _pose(photo.image, face.box), face.extent
@@ -101,8 +102,8 @@ class Photos:
         return Face(photo, photo.rows[row, :4])
 
     def _load(self, index: int) -> Photo:
-        if index in self._cache:
-            return self._cache[index]
+        if index in self.in_memory:
+            return self.in_memory[index]
         image, truth = self._samples[index].load(self._classes)
         scale = min(1, _LONGEST_SIDE / max(image.shape))
         if scale < 1:

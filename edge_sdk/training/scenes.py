@@ -19,6 +19,7 @@ from edge_sdk.training.photos import IGNORED, Photo, Photos
 from edge_sdk.training.warp import log_uniform, warp
 
 _MOST_ENLARGED = 10.0  # beyond this a face is only blur
+_CELLS = np.s_[4::16, 4::16]  # a pixel for each cell at stride 16, whose field of view is centred near its corner
 _MOST_TURNED = 0.3  # radians, for a face that is painted as if it were upright
 
 
@@ -34,23 +35,26 @@ class Scenes:
 
     def __getitem__(self, number: int) -> Photo:
         rng, side = np.random.default_rng([self._seed, number]), self._side
-        canvas = np.empty((side, side, 3), np.uint8)
+        canvas, tokens = np.empty((side, side, 3), np.uint8), np.zeros((side, side), np.float32)
         across = min(int(rng.choice([1, 2, 3], p=[0.2, 0.3, 0.5])), max(2, side // 128))
         cuts = (np.arange(1, across) + rng.uniform(-0.3, 0.3, (2, across - 1))) * side / across
         xs, ys = ([0, *each, side] for each in cuts.astype(int).tolist())
         boxes = []
         for (left, right), (top, bottom) in product(pairwise(xs), pairwise(ys)):
-            tile, rows = self._tile(Size(right - left, bottom - top), across == 1, rng)
-            canvas[top:bottom, left:right] = tile
-            boxes.append(_moved(rows, np.array([left, top])))
-        scene = Photo(canvas, np.concatenate(boxes))
+            tile = self._tile(Size(right - left, bottom - top), across == 1, rng)
+            canvas[top:bottom, left:right] = tile.image
+            if tile.tokens is not None:
+                tokens[top:bottom, left:right] = tile.tokens
+            boxes.append(_moved(tile.rows, np.array([left, top])))
+        scene, before = Photo(canvas, np.concatenate(boxes)), canvas[_CELLS].copy()
         add_clutter(scene, self._photos, rng)
         if rng.random() < 0.07:
             scene = self._add_crowd(scene, rng)
         for _ in range(rng.integers(0, 5)):
             extent = min(log_uniform(10, 70, rng), side / 4)
             scene = self._add_head(scene, rng.integers(0, side, 2), extent, 2.0, scene.rows, rng)
-        return Photo(attack(degrade(canvas, rng), self._attacks, rng), scene.rows)
+        uncovered = tokens[_CELLS] * (canvas[_CELLS] == before).all(axis=2)
+        return Photo(attack(degrade(canvas, rng), self._attacks, rng), scene.rows, uncovered)
 
     def _tile(self, size: Size, whole: bool, rng: Generator) -> Photo:
         kind = rng.random()
@@ -81,7 +85,7 @@ class Scenes:
         if self._paints and abs(angle) < _MOST_TURNED:
             repaint_faces(window, self._photos, rng)
         image = add_detail(window.image, scale, rng) if scale > 1.5 and rng.random() < 0.5 else window.image
-        return Photo(relight(image, rng), window.rows)
+        return window._replace(image=relight(image, rng))
 
     def _add_crowd(self, scene: Photo, rng: Generator) -> Photo:
         """Small heads packed cheek to cheek."""
@@ -103,7 +107,7 @@ class Scenes:
         face = self._photos.donor(rng)
         if extent > 3 * face.extent:
             return scene
-        head, rows = self._window(face.photo, face.centre, extent / face.extent, Size(side, side), rng)
+        head, rows, _ = self._window(face.photo, face.centre, extent / face.extent, Size(side, side), rng)
         rows[np.abs((rows[:, :2] + rows[:, 2:4]) / side - 1).max(axis=1) > 0.4, 4] = IGNORED  # faded neighbours
         axis = np.linspace(-1, 1, side, dtype=np.float32)
         alpha = np.clip((1 - np.hypot(axis * 1.1, axis[:, None])) * 3.5, 0, 1)

@@ -25,6 +25,7 @@ class Settings:
     backbone_rate: float = 0.25  # of `lr`: a pretrained backbone has more to lose than to learn
     freeze: bool = False  # the backbone, for the first half
     fixed_stem: bool = False  # whether the first convolution, the slowest to train, keeps its pretrained weights
+    teacher: bool = False  # whether the backbone also learns from DINOv2
     qat: bool = False  # whether the last quarter of the run sees INT8's rounding
     gis: str = ""  # the corruptions to train against, with commas between
 

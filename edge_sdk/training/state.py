@@ -16,9 +16,11 @@ from edge_sdk.networks.blocks import Network
 from edge_sdk.networks.registry import build_network
 from edge_sdk.networks.tensor_file import read_tensors, write_tensors
 from edge_sdk.spec import ModelSpec
+from edge_sdk.training.feed import Batch
 from edge_sdk.training.loss import DetectionLoss
 from edge_sdk.training.qat import rounding
 from edge_sdk.training.settings import Settings
+from edge_sdk.training.teacher import Student
 
 _EMA_DECAY = 0.999
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -44,34 +46,38 @@ class TrainState:
         self.spec, self.settings, self.device, self.position = spec, settings, device, Position()
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Network = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.student = Student(self.network).to(device, memory_format=torch.channels_last) if settings.teacher else None  # type: ignore[call-overload]
         groups: dict[tuple[float, float], list[Tensor]] = {}
-        for name, parameter in self.network.named_parameters():
-            rate = settings.backbone_rate if name.startswith("backbone.") else 1
+        for name, parameter in self.learner.named_parameters():
+            rate = settings.backbone_rate if "backbone" in name.split(".") else 1
             groups.setdefault((rate, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
         self.optimiser = _OPTIMISERS[settings.optimiser](
             [{"params": members, "rate": rate, "weight_decay": decay} for (rate, decay), members in groups.items()],
             fused=True,
         )
-        self._precision = _mixed_precision(device)
-        self._scaler = torch.amp.GradScaler(device.type, enabled=self._precision == torch.float16)
+        self.precision = _mixed_precision(device)
+        self._scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._live, self._averaged = (
             [value for value in net.state_dict().values() if value.is_floating_point()]
             for net in (self.network, self.average)
         )
 
-    def step(
-        self, network: nn.Module, pictures: Tensor, targets: Tensor, loss: DetectionLoss, progress: float
-    ) -> Tensor:
-        """Learn from one batch, through this state's network or a wrapper of it. Returns the parts of the loss."""
+    @property
+    def learner(self) -> nn.Module:
+        return self.student or self.network
+
+    def step(self, learner: nn.Module, batch: Batch, loss: DetectionLoss, progress: float) -> Tensor:
+        """Learn from one batch, through this state's learner or a wrapper of it. Returns the parts of the loss."""
         for group in self.optimiser.param_groups:
             group["lr"] = self.settings.rate(progress) * group["rate"]
         with rounding(self.network) if self.settings.rounds_at(progress) else nullcontext():
-            with torch.autocast(self.device.type, self._precision, enabled=self._precision is not None):
-                maps = network(pictures)
-            parts = loss(maps, targets)
+            with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
+                maps = learner(batch.pictures)
+            taught = [self.student.loss(maps.pop(), batch.tokens)[None]] if self.student else []
+            parts = torch.cat([loss(maps, batch.targets), *taught])
             self._scaler.scale(parts.sum()).backward()
         self._scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 10, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.learner.parameters(), 10, foreach=True)
         self._scaler.step(self.optimiser)
         self._scaler.update()
         self.optimiser.zero_grad()
@@ -83,6 +89,8 @@ class TrainState:
 
     def save(self, path: Path) -> None:
         tensors = {**self.network.state_dict(prefix="network/"), **self.average.state_dict(prefix="average/")}
+        if self.student:
+            tensors |= self.student.guess.state_dict(prefix="guess/")
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}
         description = {
@@ -113,6 +121,8 @@ class TrainState:
         state.position = Position(**header["position"])
         state.network.load_state_dict(part("network/"))
         state.average.load_state_dict(part("average/"))
+        if state.student:
+            state.student.guess.load_state_dict(part("guess/"))
         optimiser = state.optimiser.state_dict()
         for index, parameter in enumerate(p for group in state.optimiser.param_groups for p in group["params"]):
             # The fused optimiser needs each moment laid out in memory as its parameter is.

@@ -24,9 +24,7 @@ def warp(photo: Photo, focus: np.ndarray, scale: float, angle: float, size: Size
     if rng.random() < 0.5:
         linear[0] *= -1
     shift = np.array(size) / 2 - linear @ focus
-    # OpenCV puts whole numbers at pixel centres, and boxes put them at pixel edges.
-    matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
-    window = cv2.warpAffine(photo.image, matrix, size, flags=cv2.INTER_LINEAR, borderValue=(PAD,) * 3)
+    window = cv2.warpAffine(photo.image, _matrix(linear, shift), size, flags=cv2.INTER_LINEAR, borderValue=(PAD,) * 3)
 
     # A face is about oval, so turning it grows its box less than it would a rectangle's.
     lows, highs, classes = photo.rows[:, :2], photo.rows[:, 2:4], photo.rows[:, 4]
@@ -38,4 +36,14 @@ def warp(photo: Photo, focus: np.ndarray, scale: float, angle: float, size: Size
     sides = boxes[:, 2:] - boxes[:, :2]
     visible = sides.prod(axis=1) / (4 * halves.prod(axis=1))
     classes = np.where((visible < 0.6) | (sides.max(axis=1) < _LEAST_FACE), IGNORED, classes)
-    return Photo(np.asarray(window, np.uint8), np.column_stack([boxes, classes])[visible > 0.15].astype(np.float32))
+    rows = np.column_stack([boxes, classes])[visible > 0.15].astype(np.float32)
+    if photo.tokens is None:
+        return Photo(np.asarray(window, np.uint8), rows)
+    linear *= np.divide(photo.image.shape[1::-1], photo.tokens.shape[::-1])
+    tokens = cv2.warpAffine(photo.tokens, _matrix(linear, shift), size, flags=cv2.INTER_NEAREST)
+    return Photo(np.asarray(window, np.uint8), rows, np.asarray(tokens, np.float32))
+
+
+def _matrix(linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """OpenCV puts whole numbers at pixel centres, and boxes put them at pixel edges."""
+    return np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
