@@ -12,6 +12,8 @@ import pytest
 from drawings import scene
 from google.protobuf import text_format
 
+from edge_sdk import EdgeSdkError
+
 TYPES = {"TYPE_FP32": np.float32, "TYPE_INT64": np.int64, "TYPE_STRING": object}
 BACKEND = SimpleNamespace(
     get_input_tensor_by_name=lambda request, name: (
@@ -43,7 +45,13 @@ def test_it_answers_as_its_config_says_and_a_fault_is_an_error(served, schema, d
 
     monkeypatch.setitem(sys.modules, "triton_python_backend_utils", BACKEND)
     model, frame = runpy.run_path(served / "1" / "model.py")["TritonPythonModel"](), scene()[0]
-    model.initialize({"model_repository": str(served), "model_version": "1", "model_instance_kind": "CPU"})
+    arguments = {"model_repository": str(served), "model_version": "1", "model_instance_kind": "CPU"}
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "__version__", "2.0.0")
+        with pytest.raises(EdgeSdkError, match="numpy<2"):
+            model.initialize(arguments)
+        patch.setattr(np, "__version__", "1.26.4")
+        model.initialize(arguments)
     files = [np.array([content], object) for content in (cv2.imencode(".png", frame)[1].tobytes(), b"text")]
     requests = [{"frame": frame}, {"image": files[0]}, {"frame": 0 * frame}, {"image": files[1]}, {}]
     *answers, damaged, neither = model.execute(requests)

@@ -67,14 +67,16 @@ class Post:
             if state != ONLINE:
                 return None, self.enter(state, detail)
             return None, self._settle(self.gate.expire(monotonic()) if self.camera.live else [])
-        digest = zlib.crc32(shot.pixels[::8].tobytes())
-        if digest == self._digest:  # the same picture again is no new evidence
-            if shot.time - self._changed_at > _FROZEN_SECONDS and self._shown[0] != BLANK:
-                return None, self.enter(FROZEN, f"the picture has not changed for {_FROZEN_SECONDS:g} s")
-            return None, self._settle(self.gate.expire(shot.time))
-        self._digest, self._changed_at, sample = digest, shot.time, shot.pixels[::16, ::16, 1]
+        digest, sample = zlib.crc32(shot.pixels[::8].tobytes()), shot.pixels[::16, ::16, 1]
+        repeated = digest == self._digest
+        if not repeated:
+            self._digest, self._changed_at = digest, shot.time
         if sample.max() - sample.min() < _BLANK_RANGE:
             return None, self.enter(BLANK, "the picture shows nothing: the lens may be covered")
+        if repeated:  # the same picture again is no new evidence
+            if shot.time - self._changed_at > _FROZEN_SECONDS:
+                return None, self.enter(FROZEN, f"the picture has not changed for {_FROZEN_SECONDS:g} s")
+            return None, self._settle(self.gate.expire(shot.time))
         return shot, []
 
     def judge(self, shot: Shot, faces: Detections) -> list[Event]:

@@ -13,6 +13,10 @@ from edge_sdk.runtime.detector import Detector
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
+        if not np.__version__.startswith("1."):
+            raise EdgeSdkError(
+                'with NumPy 2, Triton can send empty tensors, which read as nobody: pip install "numpy<2"'
+            )
         device = f"cuda:{args['model_instance_device_id']}" if args["model_instance_kind"] == "GPU" else "cpu"
         self._detector = Detector(Path(args["model_repository"], args["model_version"], "model.edge"), device=device)
 
