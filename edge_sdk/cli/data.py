@@ -35,10 +35,10 @@ def check_command(data: Path, sheet: Path, class_map: dict[str, str], as_json: b
 
     faults: list[str] = []
     dataset = Dataset.read(data, class_map, faults)
-    report = check(dataset, faults) | {"sheet": str(sheet)}
+    report = check(dataset, faults)
     write_file(sheet, render_sheet(dataset, report))
     if as_json:
-        common.print_json(report)
+        common.print_json(report | {"sheet": str(sheet)})
     else:
         common.print_table(data_table(report))
         _list("Faults", report["faults"], None)

@@ -50,7 +50,8 @@ def hold_out(samples: Sequence[Sample], wanted: int) -> tuple[list[Sample], list
             if len(held) < wanted and len(held) + len(group) <= 1.1 * wanted:
                 held.update(group)
         if 2 * len(held) < wanted:  # the groups are large
-            held.update(min((group for group in groups if group[0] not in held), key=len))
+            smallest = min((group for group in groups if group[0] not in held), key=len)
+            held.update(smallest)
         if 2 * len(held) <= len(samples):
             return [s for i, s in enumerate(samples) if i not in held], [samples[index] for index in sorted(held)]
     raise EdgeSdkError(f"the images from {samples[0].path} on are too alike to hold any out: make train/ and val/")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -109,6 +109,6 @@ def _locate(images: list[Path], named: Iterable[Sample], faults: list[str]) -> I
             yield replace(sample, path=matches[0])
 
 
-def _best(ranks: dict[Path, tuple[int, ...]]) -> list[Path]:
+def _best(ranks: Mapping[Path, tuple[int, ...]]) -> list[Path]:
     highest = max(ranks.values(), default=None)
     return [path for path, rank in ranks.items() if rank == highest]

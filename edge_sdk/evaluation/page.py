@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from html import escape
 
 import cv2
+import numpy as np
 
-from edge_kernels.reference import Pixels
 from edge_sdk.evaluation.tables import Table, cell
 
 THUMBNAIL = 200
@@ -44,6 +44,6 @@ def image(content: bytes, kind: str, description: str) -> str:
     return f'<img alt="{escape(description)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
 
 
-def figure(picture: Pixels, *caption: str) -> str:
+def figure(picture: np.ndarray, *caption: str) -> str:
     shown = image(cv2.imencode(".jpg", picture)[1].tobytes(), "jpeg", caption[0])
     return f"<figure>{shown}<figcaption>{'<br>'.join(map(escape, caption))}</figcaption></figure>"

@@ -32,7 +32,7 @@ def skin_colour(image: Pixels, box: Floats) -> np.ndarray:
     return pixels[np.argsort(pixels[:, 2])[16:28]].mean(axis=0) + 4
 
 
-def lay(spot: Pixels, alpha: Floats, texture: np.ndarray) -> None:
+def lay(spot: Pixels, alpha: np.ndarray, texture: np.ndarray) -> None:
     """Stretch `texture` and its opacity over all of `spot`."""
     opacity = cv2.resize(alpha, size_of(spot))
     spot[:] = cv2.blendLinear(cv2.resize(texture, size_of(spot)), spot, opacity, 1 - opacity)

@@ -49,7 +49,7 @@ class Settings:
 
 
 RECIPES = {
-    "edge": Settings(batch=12, crop=448, fixed_stem=True),
+    "edge": Settings(crop=448, fixed_stem=True),
     "ai-yolo": Settings(
         epochs=200,
         batch=8,

@@ -37,7 +37,7 @@ def reshape(canvas: Pixels, box: Floats, rng: Generator) -> None:
     width, height = size = size_of(spot)
     shifts = np.zeros((5, 5, 2), np.float32)
     shifts[1:-1, 1:-1] = (rng.normal(0, 0.022, (3, 3, 2)) + rng.normal(0, [0.04, 0.02])) * size
-    where = cv2.resize(shifts, size, interpolation=cv2.INTER_CUBIC)
+    where = np.asarray(cv2.resize(shifts, size, interpolation=cv2.INTER_CUBIC), np.float32)
     where[..., 0] += np.arange(width, dtype=np.float32)
     where[..., 1] += np.arange(height, dtype=np.float32)[:, None]
     spot[:] = cv2.remap(spot, where[..., 0], where[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

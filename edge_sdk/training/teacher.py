@@ -39,7 +39,7 @@ def teach(photos: Photos, folder: Path, device: torch.device, precision: torch.d
     def look() -> bytes:
         return safetensors.torch.save({"table": _table(list(chosen.values()), device, precision)})
 
-    key = [TEACHER, *(f"{hashlib.sha256(photo.image).hexdigest()} {_grid(photo)}" for photo in chosen.values())]
+    key = [TEACHER, *(f"{hashlib.sha256(photo.image.data).hexdigest()} {_grid(photo)}" for photo in chosen.values())]
     return safetensors.torch.load(cached("teacher", key, look, folder=folder))["table"].to(device)
 
 

@@ -57,12 +57,17 @@ def decode(maps: Sequence[Floats], head: Head, conf: float) -> Floats:
     floor = math.log(conf / (1 - conf)) - 0.5 if 0 < conf < 1 else -math.inf
     raws, cells = [], []
     for level, stride, priors in zip(maps, head.strides, head.priors, strict=True):
-        anchors = level.reshape(len(priors), -1, *level.shape[1:])
-        anchor, row, column = np.nonzero(anchors[:, 4] > floor)
-        cell = np.empty((len(anchor), 5), np.float32)
-        cell[:, 0], cell[:, 1], cell[:, 2:4], cell[:, 4] = column, row, np.array(priors)[anchor], stride
-        raws.append(anchors[anchor, :, row, column])
-        cells.append(cell)
+        anchors = level.reshape(len(priors), -1, level.shape[1] * level.shape[2])
+        found = np.flatnonzero(anchors[:, 4] > floor)  # several times as quick as in three dimensions
+        if len(found):
+            anchor, place = np.divmod(found, anchors.shape[2])
+            cell = np.empty((len(found), 5), np.float32)
+            cell[:, 1], cell[:, 0] = np.divmod(place, level.shape[2])
+            cell[:, 2:4], cell[:, 4] = np.array(priors)[anchor], stride
+            raws.append(anchors[anchor, :, place])
+            cells.append(cell)
+    if not raws:
+        return np.empty((0, 6), np.float32)
     raw, cell = np.concatenate(raws, dtype=np.float32), np.concatenate(cells)
 
     best = raw[:, 5:].max(axis=1)
