@@ -59,8 +59,11 @@ class Photos:
         self.in_memory: dict[int, Photo] = {}
         self._read_all()
 
-        # Rare classes are drawn more often than their share, and faces in a crowd less.
-        weights = self.counts[class_ids] ** -0.65 * np.bincount(photos)[photos] ** -0.2
+        # Rare classes are drawn more often than their share, but not so often as to be learnt by heart; and faces in
+        # a crowd less.
+        weights = (
+            self.counts.clip(min=0.17 * self.counts.max())[class_ids] ** -0.85 * np.bincount(photos)[photos] ** -0.2
+        )
         # A donor gives only a patch, which is not worth decoding a photo for, unless its class has no other.
         cached = np.isin(photos, list(self.in_memory))
         donors = cached | ~np.isin(class_ids, class_ids[cached])

@@ -22,7 +22,7 @@ class Settings:
     weight_decay: float = 0.05
     # "halves": the second half of the run has a tenth of the rate and half of the batch.
     schedule: Literal["cosine", "halves"] = "cosine"
-    backbone_rate: float = 0.25  # of `lr`: a pretrained backbone has more to lose than to learn
+    backbone_rate: float = 0.4  # of `lr`: a pretrained backbone has more to lose than to learn
     freeze: bool = False  # the backbone, for the first half
     fixed_stem: bool = False  # whether the first convolution, the slowest to train, keeps its pretrained weights
     teacher: bool = False  # whether the backbone also learns from DINOv2
