@@ -97,9 +97,9 @@ def score(
     found: Sequence[Detections],
     conf: float,
     backend: str,
-    sides: tuple[float, float] = (0, 1e5),
+    sides: tuple[float, float] | None = None,
 ) -> Evaluation:
-    """Only faces whose area's square root is within `sides` count."""
+    """With `sides`, only faces whose area's square root is within them count, and only at IoU 0.5, which is quicker."""
     classes, images = found[0].classes, len(truths)
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCOeval(
@@ -107,7 +107,8 @@ def score(
             _coco([(faces.xyxy, faces.class_ids, faces.scores) for faces in found], "score", len(classes)),
             "bbox",
         )
-        coco.params.areaRng, coco.params.maxDets, coco.params.iouThrs = [[side**2 for side in sides]], [100], _IOUS
+        coco.params.areaRng, coco.params.maxDets = [[side**2 for side in sides or (0, np.inf)]], [100]
+        coco.params.iouThrs = _IOUS[:1] if sides else _IOUS
         coco.evaluate()
         coco.accumulate()
     matches = {name: _matches(coco.evalImgs[k * images : (k + 1) * images]) for k, name in enumerate(classes)}
