@@ -78,7 +78,8 @@ def walk(root: Path) -> list[Path]:
 
     files: list[Path] = []
     for folder, children, names in os.walk(root, onerror=refuse, followlinks=True):
-        above = {parent.resolve() for parent in (Path(folder), *Path(folder).parents)}  # a link to one would loop
+        here = Path(os.path.normpath(Path(folder).absolute()))
+        above = {parent.resolve() for parent in (here, *here.parents)}  # a link to one would loop
         visible = (name for name in children if not name.startswith(".") and name != "__MACOSX")
         children[:] = [name for name in visible if Path(folder, name).resolve() not in above]
         files += (Path(folder, name) for name in names if not name.startswith("."))

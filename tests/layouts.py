@@ -118,6 +118,16 @@ LAYOUTS = {
     | each("labels/{split}/{stem}.txt", yolo, "monday", "friday")
     | {"data.yaml": f"path: /gone\ntrain: [images/monday]\nval: images/friday\nnames: {dict(enumerate(LABELS))}"},
     "kaggle": each("archive/{split}_images/{stem}.JPG", picture) | each("archive/{split}_annotations/{stem}.xml", voc),
+    "inside a folder named like a split": each("training_data/{split}/{stem}.jpg", picture)
+    | each("training_data/{split}/{stem}.xml", voc),
+    "split by catalogue": each("images/{stem}.jpg", picture) | both("{split}_labels.csv", table),
+    "a yaml with a path": each("set/images/{split}/{stem}.jpg", picture, "one", "two")
+    | each("set/labels/{split}/{stem}.txt", yolo, "one", "two")
+    | {"masks.yaml": f"path: set\ntrain: images/one\nval: images/two\nnames: {list(LABELS)}"},
+    "among other programs' files": IN_SPLITS
+    | each("{split}/{stem}.txt", yolo)
+    | {"classes.txt": NAMES, "cache.data": b"\xff", "ci.yaml": b"\t{", "test.txt": b"caf\xe9"}
+    | {"uploads.json": '[{"image": "a.jpg"}]'},
     "a european spreadsheet": IN_SPLITS | {"labels.csv": table(STEMS, ";", ",0", "Door 3;;\n\n")},
     "names from macos and windows": IN_SPLITS
     | both("{split}/a.json", lambda stems: coco(stems, lambda s: unicodedata.normalize("NFD", rf"D:\x\{s}.JPG"))),

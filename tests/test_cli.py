@@ -45,7 +45,8 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(run, media):
     (media / "a" / "bad.png").write_text("text")
     clip = (media / "clip.avi").read_bytes()
     (media / "clip.avi").write_bytes(clip[: len(clip) // 2])
-    result = run("detect", media, status=1)
+    result = run("detect", media, "--save", media.parent / "out", status=1)
+    assert sorted(path.name for path in (media.parent / "out").iterdir()) == ["a", "b"]
     assert "bad.png is not an image" in result.stderr
     assert "clip.avi is damaged" in result.stderr
     assert "x.jpg: 1 " in result.stdout
@@ -53,8 +54,9 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(run, media):
 
 def test_a_webcam_that_stops_is_an_error(run, media, monkeypatch):
     clip = cv2.VideoCapture(str(media / "clip.avi"))
-    monkeypatch.setattr(cv2, "VideoCapture", {3: clip}.get)
-    result = run("detect", "3", status=1)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda name, real=cv2.VideoCapture: clip if name == 3 else real(name))
+    result = run("detect", "3", "--save", media / "out", status=1)
+    assert len(run("detect", media / "out" / "camera3.mp4", "--json")) == 20
     assert "3 frame 19: " in result.stdout
     assert "camera 3 stopped giving frames after 20" in result.stderr
 

@@ -1,13 +1,19 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
-from drawings import LABELS, voc_xml, write_dataset, write_split
+from drawings import LABELS, iou, scene, voc_xml, write_dataset, write_split
+from PIL import Image
 
 from edge_sdk import EdgeSdkError
 from edge_sdk.data.class_names import resolve_names
 from edge_sdk.data.dataset import Dataset
+from edge_sdk.evaluation.scoring import evaluate
+from edge_sdk.runtime.bundle import Bundle
+from edge_sdk.shipped import SHIPPED_BUNDLE
+from edge_sdk.training.photos import Photos
 
 
 def truths(root):
@@ -109,3 +115,21 @@ def test_other_classes_pass_and_the_class_map_has_the_last_word():
     assert resolve_names(["face", "face_mask"], {"face": "without_mask"}) == {"face": "no_mask", "face_mask": "mask"}
     with pytest.raises(EdgeSdkError, match="fase"):
         resolve_names(["face"], {"fase": "no_mask"})
+
+
+def test_labels_refer_to_the_upright_photo_wherever_it_is_read(detector, tmp_path):
+    (image, faces), exif = scene(), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(image[..., ::-1]).transpose(2).save(tmp_path / "x.jpg", exif=exif, quality=95)
+    (tmp_path / "x.xml").write_text(voc_xml(faces))
+    samples = Dataset.load(tmp_path).for_evaluation()
+    assert evaluate(Bundle.load(SHIPPED_BUNDLE), samples).map50 > 0.99
+    assert cv2.absdiff(Photos(samples, LABELS).in_memory[0].image, image).mean() < 2
+    assert iou(detector(tmp_path / "x.jpg").xyxy, [box for _, box in faces]).max(axis=0).min() > 0.6
+
+
+def test_all_faults_are_counted_and_ten_are_named(tmp_path):
+    (write_split(tmp_path, 2, "yolo") / "labels" / "0.txt").write_text("0 160 120 40 40\n" * 25)
+    with pytest.raises(EdgeSdkError, match="25 label fault") as raised:
+        Dataset.load(tmp_path)
+    assert str(raised.value).count("0.txt:") == 10

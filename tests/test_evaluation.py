@@ -66,7 +66,8 @@ def test_no_detections_score_zero():
 
 
 @given(seed=st.integers(0, 1000))
-def test_agrees_with_pycocotools_as_people_call_it(seed):
+def test_agrees_with_pycocotools_as_people_call_it(monkeypatch, seed):
+    monkeypatch.setattr("edge_sdk.evaluation.scoring._CHUNK", 1 + seed % 7)
     images, truth, results = random_images(seed), COCO(), []
     truth.dataset = {"info": {}, "images": [], "categories": [{"id": k} for k in range(3)], "annotations": []}
     for number, (true, detected) in enumerate(images):

@@ -165,6 +165,15 @@ def test_the_cpu_s_layout_changes_no_output(traced, recipe, monkeypatch, shape):
         np.testing.assert_allclose(ours, plain, atol=1e-4)
 
 
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+def test_boxes_and_scores_never_share_an_int8_scale(traced, recipe, target):
+    graph = Graph(quantise(traced, recipe, target))
+    for name in graph.outputs:
+        while (step := graph.producer[name]).op_type not in ("Conv", "MatMul"):
+            assert step.op_type != "DequantizeLinear"
+            name = step.input[0]
+
+
 def test_no_pair_of_cpu_products_can_saturate_16_bits(traced, recipe):
     weights = [
         value for name, value in Graph(quantise(traced, recipe, "cpu")).constants.items() if name.endswith("/weight/q")

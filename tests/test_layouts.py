@@ -26,11 +26,28 @@ def test_each_layout(tmp_path, layout, windows):
     assert_whole(Dataset.load(write(tmp_path, LAYOUTS[layout], windows)))
 
 
-def test_a_data_yaml_of_any_name_in_another_folder(tmp_path):
+@pytest.mark.parametrize("change", [("/gone", "../sets/door"), ("images/", "../sets/door/images/")])
+def test_a_data_yaml_of_any_name_in_another_folder(tmp_path, change):
     files = LAYOUTS["data.yaml with its own folders"].copy()
-    write(tmp_path, {"configs/door.yaml": files.pop("data.yaml").replace("/gone", "../sets/door")})
+    write(tmp_path, {"configs/door.yaml": files.pop("data.yaml").replace(*change)})
     write(tmp_path / "sets" / "door", files)
     assert_whole(Dataset.load(tmp_path / "configs" / "door.yaml"))
+
+
+def test_a_path_that_leads_up_hides_no_folder(tmp_path):
+    assert_whole(Dataset.load(write(tmp_path, LAYOUTS["labelimg voc"]) / "val" / ".."))
+
+
+def test_a_split_that_names_nothing_is_reported_and_takes_no_other_s_images(tmp_path, caplog):
+    files = each("images/{split}/{stem}.jpg", picture) | each("labels/{split}/{stem}.txt", yolo)
+    files["data.yaml"] = f"train: images/train\nval: ../gone/val/images\nnames: {list(LABELS)}"
+    assert_whole(Dataset.load(write(tmp_path, files)))
+    assert "`val` in" in caplog.text
+
+
+def test_the_data_set_s_own_class_list_beats_one_above_it(tmp_path):
+    write(tmp_path, {"classes.txt": "\n".join(LABELS[::-1])})
+    assert_whole(Dataset.load(write(tmp_path / "set", LAYOUTS["darknet"])))
 
 
 def test_an_image_listed_in_both_splits_is_never_learnt_from(tmp_path):
@@ -63,11 +80,15 @@ def test_a_test_folder_is_for_eval_and_never_chooses_a_checkpoint(tmp_path):
         ("roboflow csv", "val/_annotations.csv", lambda text: text.replace("class", "kind"), "needs the columns"),
         ("roboflow csv", "val/_annotations.csv", lambda text: text.replace("120,", "120,,", 1), "csv:2: .*more cells"),
         ("roboflow coco", "val/_annotations.coco.json", lambda text: text.replace('"id": 1', '"id": 0'), "same id"),
+        ("labelimg yolo", "val/d.txt", lambda _: "0 .7 .7 .1 .1 .68 .68 .72 .68 .7 .73", "box and keypoints"),
+        ("labelimg yolo", "val/d.txt", lambda _: "0 .5 .5 .2 .3 .9 1", "found 7"),
+        ("labelimg yolo", "val/gone.txt", lambda _: "mask .5 .5 .1 .1".encode("utf-16"), "gone.txt: no images"),
+        ("darknet", "data/classes.txt", lambda _: "\n".join(LABELS[::-1]), "number the same classes differently"),
         ("roboflow yolo", "data.yaml", lambda text: text + "\n\tnc: 3", "not valid YAML.*line 5"),
     ],
 )
 def test_what_cannot_be_read_surely_is_named(tmp_path, layout, file, change, cause):
-    write(tmp_path, LAYOUTS[layout] | {file: change(LAYOUTS[layout][file])})
+    write(tmp_path, LAYOUTS[layout] | {file: change(LAYOUTS[layout].get(file))})
     with pytest.raises(EdgeSdkError, match=cause):
         Dataset.load(tmp_path)
 

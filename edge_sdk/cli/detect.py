@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -54,8 +54,7 @@ def command(
 
 
 def _detect(detector: Detector, source: Source, copy: Path | None, as_json: bool) -> None:
-    with ExitStack() as stack:
-        writer = stack.enter_context(closing(CopyWriter(copy))) if copy else None
+    with CopyWriter(copy, live=source.camera is not None) if copy else nullcontext() as writer:
         for picture in source.pictures():
             faces = detector(picture.pixels)
             if as_json:

@@ -45,7 +45,9 @@ def read_json(path: Path, faults: list[str]) -> list[Sample]:
         content = json.loads(read_file(path))
         if isinstance(content, dict) and "images" in content:
             _read_coco(content, found)
-        elif isinstance(content, list) and any(isinstance(each, dict) and "image" in each for each in content):
+        elif isinstance(content, list) and any(
+            isinstance(each, dict) and {"image", "annotations"} <= set(each) for each in content
+        ):
             _read_createml(content, found)
     return found.samples()
 

@@ -1,13 +1,12 @@
 """A folder of labelled images, with its class names resolved and its splits told apart."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_sdk.data.class_names import ordered, resolve_names
-from edge_sdk.data.descriptions import YAML_SUFFIXES, read_description
+from edge_sdk.data.descriptions import YAML_SUFFIXES, described_root
 from edge_sdk.data.duplicates import hold_out
 from edge_sdk.data.folder import read_folder
 from edge_sdk.data.parsing import collecting
@@ -49,7 +48,7 @@ class Dataset:
     def read(cls, path: Path, class_map: Mapping[str, str], faults: list[str]) -> "Dataset":
         """All that can be read. What cannot is added to `faults`."""
         description = path if path.suffix.lower() in YAML_SUFFIXES and not path.is_dir() else None
-        root = _root_of(description) if description else path
+        root = described_root(description) if description else path
         if not root.is_dir():
             raise EdgeSdkError(f"{root} is not a folder or a data.yaml")
         files = walk(root)
@@ -57,7 +56,7 @@ class Dataset:
         labels = {box.name: box.name for sample in samples for box in sample.boxes}
         with collecting(faults, root):
             labels = resolve_names(labels, class_map)
-        split_of = find_splits(root, files, [sample.path for sample in samples], description)
+        split_of = find_splits(root, files, samples, description)
         splits: dict[str, list[Sample]] = {}
         for sample in samples:
             boxes = tuple(box._replace(name=labels[box.name]) for box in sample.boxes)
@@ -85,12 +84,6 @@ class Dataset:
         if name not in self.splits:
             raise EdgeSdkError(f"{self.root} has no {name}/ folder with images")
         return self.splits[name]
-
-
-def _root_of(description: Path) -> Path:
-    """The folder that a `data.yaml` names with `path:`, if that is on this machine, or else its own."""
-    named = description.parent / str(read_description(description).get("path", "")).replace("\\", "/")
-    return named if os.path.isdir(named) else description.parent  # noqa: PTH112 (Path's raises for a long name)
 
 
 def require_classes(samples: Sequence[Sample], classes: Sequence[str]) -> None:

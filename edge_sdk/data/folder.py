@@ -66,7 +66,10 @@ def _pair(root: Path, images: list[Path], labels: Iterable[Path], faults: list[s
     taken: dict[Path, Path] = {}
     for path in labels:
         matches = by_key[place(path.parent), folded_name(path.stem)]
-        matches = _best({image: (image.stem == path.stem, image.parent == path.parent) for image in matches})
+        if len(matches) > 1:
+            matches = _best(
+                {each: (each.stem == path.stem, _nearness(each, path), "images" in each.parts) for each in matches}
+            )
         if len(matches) != 1:
             faults.append(f"{path}: {len(matches) or 'no'} images have this name")
         elif taken.setdefault(matches[0], path) != path:
@@ -81,7 +84,7 @@ def _yolo_samples(
     names: dict[Path, list[str]] = {}
     for image, path in pairs:
         if path.parent not in names:
-            names[path.parent] = read_class_names(given or find_class_names(root, path))
+            names[path.parent] = read_class_names(given) if given else find_class_names(root, path)
         yield read_yolo(path, image, names[path.parent], faults)
 
 
@@ -96,8 +99,8 @@ def _locate(images: list[Path], named: Iterable[Sample], faults: list[str]) -> I
         ranks = {
             image: (
                 image.parts[-len(parts) :] == parts,
-                len(os.path.commonpath([image, source])),
-                any(source.stem.endswith(part) for part in image.parts[-3:-1]),
+                _nearness(image, source),
+                len(set(folder_words(source.stem)).intersection(folder_words(" ".join(image.parts[-3:-1])))),
             )
             for image in by_name[folded_name(parts[-1])]
         }
@@ -107,6 +110,10 @@ def _locate(images: list[Path], named: Iterable[Sample], faults: list[str]) -> I
             faults.append(f"{source}: {taken[matches[0]].labels} also labels {sample.path}")
         else:
             yield replace(sample, path=matches[0])
+
+
+def _nearness(first: Path, second: Path) -> int:
+    return len(os.path.commonpath([first, second]))
 
 
 def _best(ranks: Mapping[Path, tuple[int, ...]]) -> list[Path]:

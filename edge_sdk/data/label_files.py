@@ -43,7 +43,8 @@ def read_yolo(path: Path, image: Path, names: Sequence[str], faults: list[str]) 
 
 def looks_like_yolo(path: Path) -> bool:
     """Tells a label file from the lists, class names and notes that lie beside them."""
-    return bool(re.match(rb"\W*\d[\d.]*([ \t]+[-\d.,e]+){4}", read_file(path)))
+    content = read_file(path).replace(b"\0", b"")  # so that UTF-16 is reported, and not passed over
+    return bool(re.search(rb"(?m)^\W*[\w.]+([ \t,;]+-?[\d.]+(e-?\d+)?){4}", content[:4096]))
 
 
 def within_limit(items: list, path: Path, faults: list[str]) -> list:
@@ -55,7 +56,7 @@ def within_limit(items: list, path: Path, faults: list[str]) -> list:
 
 def _yolo_box(fields: list[str], names: Sequence[str]) -> Box:
     """From a centre and a size, or around a polygon."""
-    if len(fields) < 5 or not len(fields) % 2:
+    if len(fields) != 5 and (len(fields) < 9 or not len(fields) % 2):
         raise ValueError(f"expected 5 values (class x y width height) or a polygon, found {len(fields)}")
     index, values = number(fields[0], "the class"), [number(field, "a coordinate") for field in fields[1:]]
     if index not in range(len(names)):
@@ -63,6 +64,10 @@ def _yolo_box(fields: list[str], names: Sequence[str]) -> Box:
     if max(values) > _YOLO_SLACK:
         raise ValueError("YOLO values are fractions of the image, and these look like pixels")
     if len(values) > 4:
+        for axis in (values[::2], values[1::2]):  # a box's size, read as a point, lies far from its keypoints
+            low, high = min(axis[:1] + axis[2:]), max(axis[:1] + axis[2:])
+            if not 2 * low - high <= axis[1] <= 2 * high - low:
+                raise ValueError("this looks like a box and keypoints, not a polygon: keep the first 5 values")
         return checked_box(names[int(index)], min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
     x, y, width, height = values
     return checked_box(names[int(index)], x - width / 2, y - height / 2, x + width / 2, y + height / 2)

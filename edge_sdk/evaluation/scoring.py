@@ -20,6 +20,7 @@ from edge_sdk.runtime.backend import Model
 from edge_sdk.runtime.detector import Detector
 
 LEAST_SCORE = 0.01  # AP needs the detections below the deployed threshold too
+_CHUNK = 200  # images that are matched at once: pycocotools holds 2 KB for each detection
 _IOUS = np.append(np.linspace(0.5, 0.95, 10), 0.4)  # COCO's, and the YOLO-MSM paper's
 
 
@@ -101,20 +102,39 @@ def score(
 ) -> Evaluation:
     """With `sides`, only faces whose area's square root is within them count, and only at IoU 0.5, which is quicker."""
     classes, images = found[0].classes, len(truths)
+    by_class: list[list[dict[str, Any] | None]] = [[] for _ in classes]
     with contextlib.redirect_stdout(io.StringIO()):
-        coco = COCOeval(
-            _coco([(truth.xyxy, truth.class_ids, truth.crowd) for truth in truths], "iscrowd", len(classes)),
-            _coco([(faces.xyxy, faces.class_ids, faces.scores) for faces in found], "score", len(classes)),
-            "bbox",
-        )
-        coco.params.areaRng, coco.params.maxDets = [[side**2 for side in sides or (0, np.inf)]], [100]
-        coco.params.iouThrs = _IOUS[:1] if sides else _IOUS
-        coco.evaluate()
+        for start in range(0, images, _CHUNK):
+            coco = _matched(truths[start : start + _CHUNK], found[start : start + _CHUNK], sides)
+            count = len(coco.params.imgIds)
+            for k, results in enumerate(by_class):
+                results += map(_compact, coco.evalImgs[k * count : (k + 1) * count])
+        coco.evalImgs = [result for results in by_class for result in results]
+        coco.params.imgIds = coco._paramsEval.imgIds = list(range(images))
         coco.accumulate()
-    matches = {name: _matches(coco.evalImgs[k * images : (k + 1) * images]) for k, name in enumerate(classes)}
+    matches = dict(zip(classes, map(_matches, by_class), strict=True))
     tables = coco.eval["precision"][..., 0, 0]
     precision = {name: tables[..., k] for k, name in enumerate(classes) if matches[name].truths.any()}
     return Evaluation(backend, conf, truths, found, precision, matches)
+
+
+def _matched(truths: Sequence[Truth], found: Sequence[Detections], sides: tuple[float, float] | None) -> COCOeval:
+    classes = len(found[0].classes)
+    coco = COCOeval(
+        _coco([(truth.xyxy, truth.class_ids, truth.crowd) for truth in truths], "iscrowd", classes),
+        _coco([(faces.xyxy, faces.class_ids, faces.scores) for faces in found], "score", classes),
+        "bbox",
+    )
+    coco.params.areaRng, coco.params.maxDets = [[side**2 for side in sides or (0, np.inf)]], [100]
+    coco.params.iouThrs = _IOUS[:1] if sides else _IOUS
+    coco.evaluate()
+    return coco
+
+
+def _compact(result: dict[str, Any] | None) -> dict[str, Any] | None:
+    """What `accumulate` reads of one image and class."""
+    kinds = {"dtScores": float, "dtMatches": bool, "dtIgnore": bool, "gtIgnore": bool}
+    return result and {key: np.array(result[key], kind) for key, kind in kinds.items()}
 
 
 def _coco(images: list[tuple[np.ndarray, np.ndarray, np.ndarray]], key: str, classes: int) -> COCO:

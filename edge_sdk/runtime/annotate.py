@@ -1,7 +1,9 @@
 """Annotated copies of images and videos."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -35,10 +37,13 @@ def draw(frame: Pixels, faces: Detections) -> Pixels:
 
 
 class CopyWriter:
-    """Writes one source's annotated pictures to `path`: an image in its own format, or a video as MPEG-4."""
+    """Writes one source's annotated pictures to `path`: an image in its own format, or a video as MPEG-4.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    A video that ends in an error is dropped, unless it is `live`: a camera's recording has no other way to end.
+    """
+
+    def __init__(self, path: Path, *, live: bool) -> None:
+        self._path, self._live = path, live
         self._video: cv2.VideoWriter | None = None
         self._frames, self._files = 0, ExitStack()
 
@@ -49,22 +54,26 @@ class CopyWriter:
             write_file(self._path, cv2.imencode(suffix, canvas)[1].tobytes())
             return
         if self._video is None:
-            self._partial = str(self._files.enter_context(replacing(self._path)).absolute())
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self._video = cv2.VideoWriter(self._partial, codec, picture.fps, canvas.shape[1::-1])
-        self._video.write(canvas)
-        self._frames += 1
-        if not self._video.isOpened():
-            self.close()
-
-    def close(self) -> None:
-        """A video takes its name only if it holds every frame: OpenCV does not report a write that fails."""
-        video, self._video = self._video, None
-        if video is None:
-            return
-        with self._files:
+            partial = str(self._files.enter_context(replacing(self._path)).absolute())
+            video = cv2.VideoWriter(partial, cv2.VideoWriter.fourcc(*"mp4v"), picture.fps, canvas.shape[1::-1])
             if not video.isOpened():
                 raise EdgeSdkError(f"cannot write {self._path}: this OpenCV has no MPEG-4 encoder for that size")
+            self._video = self._files.enter_context(self._checked(video, partial))
+        self._video.write(canvas)
+        self._frames += 1
+
+    def __enter__(self) -> "CopyWriter":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._files.__exit__(*((None, None, None) if self._live and self._frames else error))
+
+    @contextmanager
+    def _checked(self, video: cv2.VideoWriter, partial: str) -> Iterator[cv2.VideoWriter]:
+        """OpenCV does not report a write that fails."""
+        try:
+            yield video
+        finally:
             video.release()
-            if cv2.VideoCapture(self._partial).get(cv2.CAP_PROP_FRAME_COUNT) != self._frames:
-                raise EdgeSdkError(f"cannot write all of {self._path}: the disk is full, or the frames changed size")
+        if cv2.VideoCapture(partial).get(cv2.CAP_PROP_FRAME_COUNT) < self._frames:
+            raise EdgeSdkError(f"cannot write all of {self._path}: the disk is full, or the frames changed size")

@@ -46,5 +46,6 @@ def cached(
         try:
             write_file(path, hashlib.sha256(name.encode() + content).digest() + content)
         except EdgeSdkError as error:
-            log.warning("%s, so it will be built again next time; EDGE_SDK_CACHE names another folder", error)
+            hint = "" if folder else "; EDGE_SDK_CACHE names another folder"
+            log.warning("%s, so it will be built again next time%s", error, hint)
         return content

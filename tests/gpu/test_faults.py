@@ -9,6 +9,7 @@ import pytest
 from drawings import scene
 
 from edge_sdk import Detector, EdgeSdkError, InferenceError
+from edge_sdk.runtime.tensorrt.library import load_tensorrt
 
 pytestmark = pytest.mark.gpu
 
@@ -120,6 +121,15 @@ def test_a_plan_is_built_once_and_again_when_damaged_or_refused(trt, tmp_path, m
     plan.write_bytes(plan.read_bytes()[:-100] + bytes(100))
     Detector().close()
     monkeypatch.setenv("SIMULATE_PLAN", "another driver")
+    Detector().close()
+    assert len(trt._builds) == 3
+
+
+def test_a_plan_from_another_tensorrt_or_gpu_is_never_loaded(trt, monkeypatch):
+    Detector().close()
+    monkeypatch.setattr(load_tensorrt(), "version", "10.4.0")
+    Detector().close()
+    monkeypatch.setattr("edge_sdk.runtime.tensorrt.executor.describe_device", lambda _: "another GPU")
     Detector().close()
     assert len(trt._builds) == 3
 
