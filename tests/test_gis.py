@@ -37,7 +37,7 @@ def test_half_of_the_pictures_get_the_paper_s_noise():
 
 def test_a_round_attacks_most_where_the_network_is_weakest():
     def afraid_of_the_dark(scenes):
-        return -np.mean([image.mean() for image, _ in scenes])
+        return -np.mean([scene.image.mean() for scene in scenes])
 
     shares = find_weaknesses(list(CORRUPTIONS), [Photo(GREY, None)] * 4, afraid_of_the_dark, np.random.default_rng(0))
     assert shares["low_light"] > 0.6
