@@ -17,5 +17,6 @@ def test_the_bundle_is_the_checkpoint_s_and_mostly_int8():
 def test_accuracy(photos):
     wmd2, site = (Dataset.load(photos / name).for_evaluation() for name in ("wmd2", "site"))
     bundle, checkpoint = Bundle.load(SHIPPED_BUNDLE), Checkpoint.load(SHIPPED_CHECKPOINT)
-    assert evaluate(bundle, wmd2).map50 >= 0.70
+    assert evaluate(bundle, wmd2).map50 >= 0.72
+    assert evaluate(bundle, site).map50 >= 0.69
     assert evaluate(bundle, [*wmd2, *site]).map50 >= evaluate(checkpoint, [*wmd2, *site]).map50 - 0.01
