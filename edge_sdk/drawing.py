@@ -6,7 +6,8 @@ import cv2
 
 from edge_kernels.arrays import Floats, Pixels
 
-# Colours are BGR.
+Colour = tuple[int, int, int]  # BGR
+
 _COLOURS = {"mask": (115, 158, 0), "no_mask": (0, 60, 213), "incorrect_mask": (0, 159, 230)}
 _OTHER_COLOUR = (178, 114, 0)
 _TEXT_COLOUR = (255, 255, 255)
@@ -15,8 +16,13 @@ _FONT_SCALE = 0.4  # for each pixel of a line's thickness
 _PIXELS_PER_THICKNESS = 640
 
 
-def colour_of(label: str) -> tuple[int, int, int]:
+def colour_of(label: str) -> Colour:
     return _COLOURS.get(label, _OTHER_COLOUR)
+
+
+def css_colour(colour: Colour) -> str:
+    blue, green, red = colour
+    return f"#{red:02x}{green:02x}{blue:02x}"
 
 
 def draw_boxes(frame: Pixels, xyxy: Floats, scores: Floats, labels: Sequence[str]) -> Pixels:

@@ -27,7 +27,7 @@ def overfit(arch, samples, steps, size, width):
         pictures.append(letterbox(image, placement))
         boxes.append(Boxes(truth.xyxy * scale, truth.class_ids).moved(np.array([placement.left, placement.top])))
     batch = Batch(torch.from_numpy(np.stack(pictures)), Targets.of(boxes))
-    loss = DetectionLoss(state.spec.head, state.network.box_loss, torch.ones(len(LABELS)))
+    loss = DetectionLoss(state.spec.head, state.network.box_loss, LABELS, torch.ones(len(LABELS)))
     for step in range(steps):
         state.step(state.network, batch, loss, step / steps)
     return Checkpoint(replace(state.spec, sizes=(size,)), state.average)

@@ -11,23 +11,21 @@ from edge_sdk.data.sample import Sample
 from edge_sdk.evaluation.figures import CROWD_LEVELS, ClassSummary, CrowdLevel, Summary
 from edge_sdk.evaluation.matches import count_truths, resamples
 from edge_sdk.evaluation.scoring import Evaluation, evaluate
-from edge_sdk.evaluation.shares import Interval
+from edge_sdk.evaluation.shares import percentile_interval
 from edge_sdk.runtime.backend import Model
-
-_INTERVAL_QUANTILES = (0.025, 0.975)
 
 
 def summary(evaluation: Evaluation) -> Summary:
     scores = evaluation.scores()
     resampled_map, resampled_aps = evaluation.weighted_ap50(resamples(evaluation.images))
     classes = {
-        name: ClassSummary(**vars(class_scores), ap50_interval=_interval(resampled_aps[name]))
+        name: ClassSummary(**vars(class_scores), ap50_interval=percentile_interval(resampled_aps[name]))
         for name, class_scores in scores.classes.items()
     }
     fields: dict[str, Any] = vars(scores) | {"classes": classes}
     return Summary(
         **fields,
-        map50_interval=_interval(resampled_map),
+        map50_interval=percentile_interval(resampled_map),
         crowd_levels=_by_crowd_level(evaluation),
         face_sizes=evaluation.face_sizes,
     )
@@ -41,11 +39,6 @@ def robustness(model: Model, samples: Sequence[Sample], device: str) -> dict[str
         return evaluate(model, samples, device, alter).map50
 
     return {name: [map50_under(name, severity) for severity in SEVERITIES] for name in CORRUPTIONS}
-
-
-def _interval(values: np.ndarray) -> Interval:
-    low, high = np.nanquantile(values, _INTERVAL_QUANTILES).tolist()
-    return low, high
 
 
 def _by_crowd_level(evaluation: Evaluation) -> dict[str, CrowdLevel]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_sdk.evaluation.door import DEFAULT_RULES, Visitor, by_rate, pass_share, visitors_of
-from edge_sdk.evaluation.figures import MAP50, MASKED_PASS, Difference
+from edge_sdk.evaluation.figures import HIGHER_IS_BETTER, MAP50, Difference
 from edge_sdk.evaluation.matches import resamples
 from edge_sdk.evaluation.scoring import Evaluation
-from edge_sdk.evaluation.shares import CONFIDENCE, Interval, normal_quantile
+from edge_sdk.evaluation.shares import CONFIDENCE, Interval, normal_quantile, percentile_interval
 from edge_sdk.kiosk.rules import Rules
 
 TOLERANCE = 0.01  # a change of mAP or masked pass that does not count, however sure it is. False passes have none.
@@ -18,34 +18,19 @@ _LEAST_IMAGES = 6  # fewer can all favour one model by chance, which a bootstrap
 
 def compare(model: Evaluation, against: Evaluation, rules: Rules = DEFAULT_RULES) -> dict[str, Difference]:
     """mAP@0.5, and the door's rates if both models have the class that passes."""
-    differences = {MAP50: map_difference([model], [against])}
+    differences = {MAP50: map_difference(model, against)}
     if rules.pass_label in model.matches and rules.pass_label in against.matches:
         differences |= door_differences(visitors_of(model, rules), visitors_of(against, rules), rules)
     return differences
 
 
-def map_difference(
-    model: Sequence[Evaluation], against: Sequence[Evaluation], confidence: float = CONFIDENCE
-) -> Difference:
-    """mAP@0.5, by a bootstrap that draws the same images for both sides.
-
-    A side may have several evaluations, such as one for each training seed. Its figure is then their mean, and the
-    bootstrap draws among them too, so that a lucky seed widens the interval.
-    """
-    weights = resamples(model[0].images)
-    rng = np.random.default_rng(0)
-
-    def resampled(runs: Sequence[Evaluation]) -> np.ndarray:
-        by_run = np.column_stack([run.weighted_ap50(weights)[0] for run in runs])
-        drawn = rng.integers(len(runs), size=by_run.shape)
-        return np.take_along_axis(by_run, drawn, axis=1).mean(axis=1)
-
-    tail = (1 - confidence) / 2
-    low, high = np.nanquantile(resampled(model) - resampled(against), [tail, 1 - tail]).tolist()
-    ours = float(np.mean([run.map50 for run in model]))
-    theirs = float(np.mean([run.map50 for run in against]))
-    interval = (low, high) if model[0].images >= _LEAST_IMAGES else (-1.0, 1.0)
-    return _judge(ours, theirs, interval, higher_is_better=True)
+def map_difference(model: Evaluation, against: Evaluation, confidence: float = CONFIDENCE) -> Difference:
+    """mAP@0.5, by a bootstrap that draws the same images for both sides."""
+    weights = resamples(model.images)
+    ours, _ = model.weighted_ap50(weights)
+    theirs, _ = against.weighted_ap50(weights)
+    interval = percentile_interval(ours - theirs, confidence) if model.images >= _LEAST_IMAGES else (-1.0, 1.0)
+    return _judge(MAP50, model.map50, against.map50, interval)
 
 
 def door_differences(
@@ -58,12 +43,7 @@ def door_differences(
         if theirs := their_groups.get(name):
             changes = [int(new.passes(rules)) - int(old.passes(rules)) for new, old in zip(ours, theirs, strict=True)]
             interval = _paired_interval(changes, [visitor.image for visitor in ours], confidence)
-            differences[name] = _judge(
-                pass_share(ours, rules).share,
-                pass_share(theirs, rules).share,
-                interval,
-                higher_is_better=name == MASKED_PASS,
-            )
+            differences[name] = _judge(name, pass_share(ours, rules).share, pass_share(theirs, rules).share, interval)
     return differences
 
 
@@ -82,7 +62,8 @@ def _paired_interval(changes: Sequence[int], images: Sequence[int], confidence: 
     return max(centre - reach, -1.0), min(centre + reach, 1.0)
 
 
-def _judge(model: float, against: float, interval: Interval, *, higher_is_better: bool) -> Difference:
+def _judge(name: str, model: float, against: float, interval: Interval) -> Difference:
+    higher_is_better = name in HIGHER_IS_BETTER
     difference = model - against
     low, high = interval
     tolerance = TOLERANCE if higher_is_better else 0

@@ -15,6 +15,7 @@ MAP50 = "map50"
 MASKED_PASS = "masked_pass"
 BARE_FALSE_PASS = "bare_false_pass"
 WRONGLY_WORN_FALSE_PASS = "wrongly_worn_false_pass"
+HIGHER_IS_BETTER = (MAP50, MASKED_PASS)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One class's hits and false detections over a set of images, and the AP that follows for any weighting of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,15 @@ class ClassMatches:
         for row in np.flatnonzero(weights @ self.truths):
             result[row] = self.precision_curve(weights[row]).mean()
         return result
+
+
+def weighted_map(classes: Mapping[str, ClassMatches], weights: Weights) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The mean AP, and each class's, for each row of `weights`; NaN where a row holds no such true box."""
+    by_class = {name: matches.average_precision(weights) for name, matches in classes.items()}
+    table = np.array(list(by_class.values()))
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0)
+    return mean, by_class
 
 
 def count_truths(classes: Iterable[ClassMatches]) -> NDArray[np.int64]:

@@ -12,9 +12,8 @@ from importlib.resources import files
 import cv2
 import numpy as np
 
+from edge_sdk.drawing import Colour, css_colour
 from edge_sdk.evaluation.tables import Table, cell
-
-Colour = tuple[int, int, int]  # BGR
 
 THUMBNAIL = 200  # pixels
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -110,11 +109,6 @@ def bars(title: str, values: Mapping[str, float], colours: Mapping[str, Colour] 
         bar = f'<i style="width: {value / longest:.1%}; background: {colour}"></i>'
         rows.append(f"<span>{escape(name)}</span>{bar}<span>{escape(cell(value))}</span>")
     return chart(title, f'<div class="bars">{"".join(rows)}</div>')
-
-
-def css_colour(colour: Colour) -> str:
-    blue, green, red = colour
-    return f"#{red:02x}{green:02x}{blue:02x}"
 
 
 def _table_row(values: Iterable[object], tag: str) -> str:

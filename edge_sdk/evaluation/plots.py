@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from edge_sdk.drawing import css_colour
 from edge_sdk.evaluation import page
 
 History = Sequence[Mapping[str, float]]  # one record for each epoch
@@ -37,7 +38,7 @@ def line_chart(
     figure = Figure(_CHART_INCHES, layout="constrained")
     axes = figure.subplots()
     for name, (x, y) in lines.items():
-        axes.plot(x, y, marker=marker, color=page.css_colour(colours[name]), linestyle=line_styles[name], linewidth=2)
+        axes.plot(x, y, marker=marker, color=css_colour(colours[name]), linestyle=line_styles[name], linewidth=2)
     if marked_x is not None:
         axes.axvline(marked_x, color="grey", linewidth=1)
     axes.set(xlabel=x_label, ylabel=y_label, xlim=x_range, ylim=y_range)

@@ -13,7 +13,7 @@ from edge_sdk.data.dataset import require_classes
 from edge_sdk.data.sample import FACE_SIZES, Sample, Truth
 from edge_sdk.detections import Detections
 from edge_sdk.evaluation.figures import ClassScores, FaceSize, Scores
-from edge_sdk.evaluation.matches import ClassMatches, Weights, count_truths
+from edge_sdk.evaluation.matches import ClassMatches, Weights, count_truths, weighted_map
 from edge_sdk.evaluation.matching import Criterion, match_image
 from edge_sdk.progress import track
 from edge_sdk.runtime.backend import Model
@@ -61,12 +61,7 @@ class Evaluation:
         return fmean(ap.iou_50 for ap in self.average_precisions.values())
 
     def weighted_ap50(self, weights: Weights) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The mean, and each class's, for each row of `weights`; NaN where a row holds no such true box."""
-        classes = {name: self.matches[name].average_precision(weights) for name in self.average_precisions}
-        table = np.array(list(classes.values()))
-        with np.errstate(invalid="ignore"):
-            mean = np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0)
-        return mean, classes
+        return weighted_map({name: self.matches[name] for name in self.average_precisions}, weights)
 
     def scores(self) -> Scores[ClassScores]:
         classes = {}

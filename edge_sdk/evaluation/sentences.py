@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edge_sdk.evaluation.figures import (
     BARE_FALSE_PASS,
-    MAP50,
+    HIGHER_IS_BETTER,
     MASKED_PASS,
     WRONGLY_WORN_FALSE_PASS,
     Comparison,
@@ -94,7 +94,7 @@ def _comparison_doubts(comparison: Comparison) -> Iterator[str]:
     losses = []
     for name, difference in comparison.differences.items():
         low, high = difference.interval
-        possible_loss = -low if name in (MAP50, MASKED_PASS) else high
+        possible_loss = -low if name in HIGHER_IS_BETTER else high
         if possible_loss > _NOTABLE_LOSS:
             losses.append(f"{100 * possible_loss:.0f} points of {title_of(name)}")
     if losses:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
+import numpy as np
+
 Interval = tuple[float, float]
 
 CONFIDENCE = 0.95
@@ -40,3 +42,10 @@ class Share:
 def total_needed(limit: float) -> int:
     """The least total for which a count of 0 has an interval that ends at `limit` or below."""
     return math.ceil(normal_quantile() ** 2 * (1 - limit) / limit)
+
+
+def percentile_interval(resampled: np.ndarray, confidence: float = CONFIDENCE) -> Interval:
+    """Of a figure, from its value in each of a bootstrap's draws. A draw in which it is NaN is left out."""
+    tail = (1 - confidence) / 2
+    low, high = np.nanquantile(resampled, [tail, 1 - tail]).tolist()
+    return low, high

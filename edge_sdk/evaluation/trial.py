@@ -84,7 +84,7 @@ def compare_trials(ours: Trial, theirs: Trial, name: str, sources: Sequence[Sour
     def differences(model: Trial, against: Trial) -> dict[str, Difference]:
         found = {}
         if model.evaluation and against.evaluation:
-            found[MAP50] = map_difference([model.evaluation], [against.evaluation], confidence)
+            found[MAP50] = map_difference(model.evaluation, against.evaluation, confidence)
         if rules:
             found |= door_differences(model.visitors, against.visitors, rules, confidence)
         return found

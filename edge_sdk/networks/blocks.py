@@ -39,7 +39,7 @@ class Network(nn.Module):
     def forward(self, frames: Tensor) -> list[Tensor]:
         pixels = frames.to(next(self.parameters()).dtype).permute(0, 3, 1, 2)
         # Centred on the padding grey, every pixel is exact in both INT8 encodings.
-        return self.maps((pixels - PAD) * (1 / PAD))
+        return self.maps((pixels - PAD).mul_(1 / PAD))
 
     def maps(self, pixels: Tensor) -> list[Tensor]:
         raise NotImplementedError
@@ -73,7 +73,7 @@ class ConvBlock(nn.Module):
         super().__init__()
         depthwise = groups > 1 and inputs == outputs == groups
         convolution = DepthwiseConv2d if depthwise and dilation == 1 else nn.Conv2d
-        padding = (kernel - 1) // 2 * dilation
+        padding = 0 if kernel == stride else (kernel - 1) // 2 * dilation  # patches tile the input as it is
         self.conv = convolution(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs)
         self.act = _ACTIVATIONS[act]()

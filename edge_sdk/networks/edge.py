@@ -1,4 +1,4 @@
-"""`edge`, and `edge2`, the network that ships, which is `edge` pruned for speed."""
+"""`edge`, and two networks that are pruned from it in turn for speed: `edge2`, and `edge3`, which ships."""
 
 from collections import OrderedDict
 
@@ -17,7 +17,7 @@ WIDTH = 64  # a multiple of 32, which INT8 tensor cores and VNNI both fill
 class Level(nn.Module):
     """One scale of the neck. Gives its features, and what its heads predict from."""
 
-    def __init__(self, inputs: int, *, attention: bool = True) -> None:
+    def __init__(self, inputs: int, *, attention: bool = True, separable: bool = False) -> None:
         super().__init__()
         self.lateral = ConvBlock(inputs, WIDTH, act=None)
         self.attend: nn.Module
@@ -25,7 +25,12 @@ class Level(nn.Module):
             self.attend = SelectiveKernel(WIDTH, groups=WIDTH, hidden=WIDTH // 4)
         else:  # only its 3x3 branch, under the same name
             self.attend = nn.Sequential(OrderedDict(narrow=ConvBlock(WIDTH, WIDTH, 3, groups=WIDTH)))
-        self.mix = ConvBlock(WIDTH, WIDTH, 3)
+        self.mix: nn.Module
+        if separable:
+            layers = OrderedDict(channels=ConvBlock(WIDTH, WIDTH), space=ConvBlock(WIDTH, WIDTH, 3, groups=WIDTH))
+            self.mix = nn.Sequential(layers)
+        else:
+            self.mix = ConvBlock(WIDTH, WIDTH, 3)
         self.hidden = ConvBlock(WIDTH, WIDTH)
 
     def forward(self, feature: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,6 +48,8 @@ class EdgeNet(Network):
     pretrained: str | None = "mobilenetv4_conv_small.e2400_r224_in1k"
     pruning = UNPRUNED
     attention_at_stride_8 = True
+    separable_at_stride_8 = False
+    reads_stride_4 = True
 
     def __init__(self, classes: int, width: float) -> None:
         super().__init__()
@@ -50,10 +57,9 @@ class EdgeNet(Network):
             raise EdgeSdkError("edge has one width, that of its pretrained backbone; the papers' networks take --width")
         channels4, channels8, channels16, channels32 = MobileNet.CHANNELS
         self.backbone = MobileNet(self.pruning)
-        self.detail = ConvBlock(channels4, WIDTH, 3, 2)
-        self.levels = nn.ModuleList(
-            [Level(channels8, attention=self.attention_at_stride_8), Level(channels16), Level(channels32)]
-        )
+        self.detail = ConvBlock(channels4, WIDTH, 3, 2) if self.reads_stride_4 else None
+        level8 = Level(channels8, attention=self.attention_at_stride_8, separable=self.separable_at_stride_8)
+        self.levels = nn.ModuleList([level8, Level(channels16), Level(channels32)])
         # Faces in a crowd lie closer than 8 pixels, so the stride-8 features also predict a stride-4 map.
         self.heads = nn.ModuleList(Predict(WIDTH, classes, split=split) for split in (2, 1, 1, 1))
 
@@ -62,7 +68,10 @@ class EdgeNet(Network):
         level8, level16, level32 = self.levels
         x, large = level32(stride32)
         x, medium = level16(stride16, upsample(x))
-        _, small = level8(stride8, upsample(x), self.detail(stride4))
+        context = [upsample(x)]
+        if self.detail:
+            context.append(self.detail(stride4))
+        _, small = level8(stride8, *context)
         return [head(x) for head, x in zip(self.heads, (small, small, medium, large), strict=True)]
 
 
@@ -74,3 +83,11 @@ class EdgeNet2(EdgeNet):
     sizes = (Size(640, 384), Size(384, 384), Size(384, 640))
     pruning = Pruning(stem_channels=16, dropped_at_16=(2, 3), dropped_at_32=(3, 4, 5))
     attention_at_stride_8 = False
+
+
+class EdgeNet3(EdgeNet2):
+    """`edge2` with less work on its largest maps. It starts from a trained `edge2`."""
+
+    pruning = EdgeNet2.pruning._replace(patch_stem=True, stem_channels=32)
+    separable_at_stride_8 = True
+    reads_stride_4 = False

@@ -1,5 +1,6 @@
 """MobileNetV4-conv-small up to stride 32, in the SDK's own blocks so that a checkpoint needs no timm."""
 
+from collections import OrderedDict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Pruning(NamedTuple):
     """What is cut from the full backbone. By default, nothing."""
 
     stem_channels: int = 32
+    patch_stem: bool = False  # whether one convolution of 4x4 patches stands for the first two
     dropped_at_16: tuple[int, ...] = ()  # indices into STRIDE_16
     dropped_at_32: tuple[int, ...] = ()
 
@@ -70,13 +72,19 @@ def _stage(inputs: int, layouts: Sequence[Bottleneck], dropped: Collection[int])
     return stage
 
 
+def _stem(pruning: Pruning) -> nn.Sequential:
+    channels = pruning.stem_channels
+    if pruning.patch_stem:
+        return nn.Sequential(OrderedDict(patches=ConvBlock(3, channels, 4, 4), mix=ConvBlock(channels, 32)))
+    return nn.Sequential(ConvBlock(3, channels, 3, 2), ConvBlock(channels, 32, 3, 2), ConvBlock(32, 32))
+
+
 class MobileNet(Stages):
     CHANNELS = (32, 64, 96, 128)  # at strides 4, 8, 16 and 32
 
     def __init__(self, pruning: Pruning = UNPRUNED) -> None:
         super().__init__()
-        stem = pruning.stem_channels
-        self.stride4 = nn.Sequential(ConvBlock(3, stem, 3, 2), ConvBlock(stem, 32, 3, 2), ConvBlock(32, 32))
+        self.stride4 = _stem(pruning)
         self.stride8 = nn.Sequential(ConvBlock(32, 96, 3, 2), ConvBlock(96, 64))
         self.stride16 = _stage(64, STRIDE_16, pruning.dropped_at_16)
         self.stride32 = _stage(96, STRIDE_32, pruning.dropped_at_32)

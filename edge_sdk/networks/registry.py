@@ -6,15 +6,16 @@ from functools import partial
 from edge_sdk.errors import EdgeSdkError
 from edge_sdk.networks import ai_yolo, yolo_msm
 from edge_sdk.networks.blocks import Network
-from edge_sdk.networks.edge import EdgeNet, EdgeNet2
+from edge_sdk.networks.edge import EdgeNet, EdgeNet2, EdgeNet3
 
 ARCHITECTURES: dict[str, Callable[[int, float], Network]] = {
     "edge": EdgeNet,
     "edge2": EdgeNet2,
+    "edge3": EdgeNet3,
     **{name: partial(ai_yolo.AiYolo, variant) for name, variant in ai_yolo.VARIANTS.items()},
     **{name: partial(yolo_msm.YoloMsm, variant) for name, variant in yolo_msm.VARIANTS.items()},
 }
-PRUNED_FROM = {"edge2": "edge"}
+PRUNED_FROM = {"edge2": "edge", "edge3": "edge2"}
 MAX_WIDTH = 2
 
 

@@ -34,7 +34,7 @@ class Epochs:
         self._sampler = sampler
         self._world = world
         class_counts = torch.tensor(sampler.class_counts, device=world.device)
-        self._loss = DetectionLoss(state.spec.head, state.network.box_loss, class_counts)
+        self._loss = DetectionLoss(state.spec.head, state.network.box_loss, state.spec.classes, class_counts)
         self._began = monotonic() - state.position.seconds
         self._stage: Stage | None = None
         self._batches: Iterator[loader.Batch]

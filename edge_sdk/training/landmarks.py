@@ -19,6 +19,10 @@ CHIN = 152
 _FARTHEST = 2  # from the centre of its face's box, in the box's longer sides
 _LEAST_HEIGHT = 0.25  # from brow to chin, likewise
 
+# Points of the mesh.
+NOSE_TIP = 1
+_CHEEKS = [234, 454]  # its outermost, beside the ears
+
 
 def read_landmarks(samples: Sequence[Sample]) -> list[dict[int, Floats]]:
     """For each sample, the (MESH_POINTS, 2) pixel positions of those faces that have them, by the box's index."""
@@ -57,3 +61,11 @@ def _read_file(path: Path) -> dict[int | None, Floats]:
         raise EdgeSdkError(
             f"{path} must hold annotation_ids, and points of shape (annotations, {MESH_POINTS}, 2), all finite"
         ) from error
+
+
+def turn_of(points: Floats) -> float:
+    """How far the nose is from the middle of the face, in its widths: 0 from the front, and about 1 in profile."""
+    left, right = points[_CHEEKS]
+    across = right - left
+    from_middle = points[NOSE_TIP] - (left + right) / 2
+    return float(abs(from_middle @ across) / max(across @ across, 1))

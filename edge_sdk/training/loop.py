@@ -39,10 +39,12 @@ def train(
     run: Path,
     world: World | None = None,
     keep_last: bool = False,
+    kept_cache: Path | None = None,
 ) -> Path:
     """Run to the end of the schedule, from wherever `state` stands. Returns the best checkpoint.
 
     With `keep_last`, that holds the last weights whatever they score, even if the run had ended already.
+    `kept_cache` is a folder for the decoded photos that outlasts the run, so that several runs can share it.
     """
     world = world or World(state.device)
     _check(state, training, validation, world)
@@ -50,7 +52,7 @@ def train(
         if world.is_main:
             what = f"{state.spec.arch} on {len(training)} images ({', '.join(state.spec.classes)})"
             log.info("Training %s, on %s, into %s", what, state.device, run)
-        sampler = _read_sampler(state, training, run / CACHE)
+        sampler = _read_sampler(state, training, kept_cache or run / CACHE)
         selection = Selection(state, validation, run / BEST, keep_last) if world.is_main else None
         _run_epochs(state, Epochs(state, sampler, world), selection, run, trained_on=len(training))
     elif keep_last and world.is_main:

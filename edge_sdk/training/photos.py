@@ -15,7 +15,7 @@ from edge_sdk.data.sample import Sample
 from edge_sdk.progress import track
 from edge_sdk.training.array_file import mapped_arrays
 from edge_sdk.training.boxes import IGNORED, Boxes
-from edge_sdk.training.landmarks import read_landmarks
+from edge_sdk.training.landmarks import read_landmarks, turn_of
 
 _LONGEST_SIDE = 1024  # larger photos are reduced as they are read
 
@@ -25,7 +25,8 @@ _RAREST_CLASS = 0.1  # a class is drawn as if it had at least this share of the 
 _CROWD_BALANCE = 0.3  # 0 draws each face equally, and 1 each photo
 _TIGHT_SHARE = 0.35  # a face that covers this much of its photo shows no neck or shoulders
 _TIGHT_WEIGHT = 0.3
-_DRESSABLE_WEIGHT = 1.7  # a portrait with landmarks can be given a mask, and so serves every class
+# A portrait with landmarks can be given a mask, and so serves every class. In profile, a bare nose is hardest to see.
+_DRESSABLE_WEIGHT = (1.5, 3.5)  # from the front, and in profile
 _TRIES_FOR_A_LARGE_FACE = 8
 
 
@@ -100,8 +101,7 @@ class PhotoSampler:
         weights = faces_in_photo**-_CROWD_BALANCE * np.where(tight, _TIGHT_WEIGHT, 1)
         totals = np.bincount(self.class_ids, weights)
         weights *= totals.clip(min=_RAREST_CLASS * totals.max())[self.class_ids] ** -_CLASS_BALANCE
-        dressable = np.array([bool(face.photo.landmarks) for face in self.faces]) & (faces_in_photo == 1)
-        self._face_chances = _cumulative(weights * np.where(dressable, _DRESSABLE_WEIGHT, 1))
+        self._face_chances = _cumulative(weights * [_dressable_weight(face.photo) for face in self.faces])
         self._crowd_chances = _cumulative(weights * faces_in_photo**_CROWD_BALANCE / self._extents)
 
     def photo(self, rng: Generator) -> Photo:
@@ -119,6 +119,12 @@ class PhotoSampler:
     def small_face(self, rng: Generator) -> Face:
         """The smaller a face is, the likelier. So these mostly come from crowds."""
         return self.faces[np.searchsorted(self._crowd_chances, rng.random())]
+
+
+def _dressable_weight(photo: Photo) -> float:
+    if len(photo.boxes) > 1 or not photo.landmarks:
+        return 1
+    return float(np.interp(turn_of(photo.landmarks[0]), (0, 1), _DRESSABLE_WEIGHT))
 
 
 def _cumulative(weights: np.ndarray) -> np.ndarray:

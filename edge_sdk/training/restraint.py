@@ -12,12 +12,12 @@ from functools import cache, partial
 import torch
 from torch import Tensor, nn
 
-from edge_kernels.head import FIRST_CLASS, OBJECTNESS
+from edge_kernels.head import OBJECTNESS
 from edge_sdk.data.sample import Sample
 from edge_sdk.networks.blocks import Network, Predict, channels_last, folded
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.training.losses.assign import covered
-from edge_sdk.training.losses.grid import Grid
+from edge_sdk.training.losses.grid import Grid, by_candidate
 from edge_sdk.training.losses.targets import Targets
 from edge_sdk.training.settings import Learns
 
@@ -74,7 +74,7 @@ class ParentGuide:
     """
 
     def __init__(self, parent: Checkpoint, network: Network, device: torch.device) -> None:
-        self._channels = FIRST_CLASS + len(parent.spec.classes)
+        self._class_count = len(parent.spec.classes)
         self._grid = cache(partial(Grid.of, parent.spec.head))
         self._parent = parent.network
         self._quick_parent = channels_last(folded(parent.network), device)
@@ -115,8 +115,7 @@ class ParentGuide:
 
     def _logits(self, maps: Sequence[Tensor]) -> Tensor:
         """(batch, candidates, 1 + classes): the objectness, and then the classes."""
-        levels = [level.permute(0, 2, 3, 1).reshape(len(level), -1, self._channels) for level in maps]
-        return torch.cat(levels, 1)[..., OBJECTNESS:].float()
+        return by_candidate(maps, self._class_count)[..., OBJECTNESS:]
 
 
 def _in_a_face_of_its_class(class_ids: Tensor, grid: Grid, targets: Targets) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from edge_sdk.data.sample import Sample
 from edge_sdk.evaluation.comparison import compare
 from edge_sdk.evaluation.door import DEFAULT_RULES, door_rates, visitors_of
-from edge_sdk.evaluation.figures import MAP50, MASKED_PASS, Difference
+from edge_sdk.evaluation.figures import HIGHER_IS_BETTER, MAP50, MASKED_PASS, Difference
 from edge_sdk.evaluation.matches import resamples
 from edge_sdk.evaluation.scoring import Evaluation, evaluate
 from edge_sdk.training.state import TrainState
@@ -93,7 +93,7 @@ def setbacks(differences: Mapping[str, Difference]) -> list[str]:
     """The names of the figures that are worse beyond noise, and of the door rates that are too much worse."""
     names = []
     for name, difference in differences.items():
-        door_loss = -difference.difference if name == MASKED_PASS else difference.difference
+        door_loss = -difference.difference if name in HIGHER_IS_BETTER else difference.difference
         if difference.worse or (name != MAP50 and door_loss > MOST_DOOR_LOSS):
             names.append(name)
     return names

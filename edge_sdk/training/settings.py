@@ -43,7 +43,7 @@ class Settings:
     batch: int  # over all processes
     crop: int
     lr: float
-    optimiser: Literal["adamw", "adam", "sgd"]
+    optimiser: Literal["muon", "adamw", "adam", "sgd"]
     weight_decay: float
     backbone_rate: float  # of `lr`
     minutes: float | None = None
@@ -82,7 +82,7 @@ RECIPES = {
         batch=16,
         crop=448,
         lr=2e-3,
-        optimiser="adamw",
+        optimiser="muon",
         weight_decay=0.05,
         backbone_rate=0.4,  # a pretrained backbone has more to lose than to learn
         fixed_stem=True,
@@ -110,7 +110,7 @@ RECIPES = {
 }
 RETRAINING = replace(RECIPES["edge"], lr=1e-3)  # all of a parent's network
 # Weight decay would move what is to stay as the parent has it.
-FINE_TUNING = replace(RETRAINING, batch=8, crop=256, weight_decay=0, learns="neck")
+FINE_TUNING = replace(RETRAINING, batch=8, crop=256, optimiser="adamw", weight_decay=0, learns="neck")
 
 
 def check_changes(changes: Mapping[str, object]) -> None:

@@ -22,6 +22,7 @@ from edge_sdk.spec import ModelSpec
 from edge_sdk.training.device import mixed_precision
 from edge_sdk.training.loader import Batch
 from edge_sdk.training.losses.detection import PARTS, DetectionLoss
+from edge_sdk.training.muon import Muon
 from edge_sdk.training.qat import fake_quantisation
 from edge_sdk.training.restraint import ParentGuide, restrain
 from edge_sdk.training.settings import Settings
@@ -77,7 +78,7 @@ class TrainState:
         if parent and settings.learns == "neck":
             self._guide = ParentGuide(parent, self.network, device)
         self.student = channels_last(Student(self.network), device) if settings.teacher else None
-        self.optimiser = _OPTIMISERS[settings.optimiser](_parameter_groups(self.learner, settings), fused=True)
+        self.optimiser = _optimiser(self.learner, settings)
         self.precision = mixed_precision(device)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._live_tensors = _float_tensors(self.network)
@@ -194,6 +195,13 @@ class TrainState:
         if header["scaler"]:
             state._scaler.load_state_dict(header["scaler"])
         return state
+
+
+def _optimiser(learner: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    groups = _parameter_groups(learner, settings)
+    if settings.optimiser == "muon":
+        return Muon(groups, learner)
+    return _OPTIMISERS[settings.optimiser](groups, fused=True)
 
 
 def _parameter_groups(learner: nn.Module, settings: Settings) -> list[dict[str, Any]]:

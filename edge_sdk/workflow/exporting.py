@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ExportResult", "export"]
 
-_FILE_NAMES = {"edge2": "edge"}  # by architecture; scripts expect the shipped model's bundle under this name
+_FILE_NAMES = {"edge2": "edge", "edge3": "edge"}  # by architecture; scripts expect a shipped model under this name
 
 
 def export(

@@ -5,11 +5,11 @@ import pytest
 from drawings import LABELS
 from hypothesis import given
 from hypothesis import strategies as st
-from scored_faces import INCORRECT_MASK, LARGE, MASK, NO_MASK, SMALL, Face, random_images, scored
+from scored_faces import INCORRECT_MASK, LARGE, MASK, NO_MASK, SMALL, Face, scored
 
 from edge_kernels.geometry import Size
 from edge_sdk import Detections, EdgeSdkError
-from edge_sdk.evaluation.comparison import compare, door_differences, map_difference
+from edge_sdk.evaluation.comparison import compare, door_differences
 from edge_sdk.evaluation.door import Visitor, door_rates, portrait_visitor, suggest, visitors_of
 from edge_sdk.evaluation.shares import Share, total_needed
 from edge_sdk.kiosk import Gate, Rules
@@ -121,12 +121,3 @@ def test_lower_scores_are_worse_at_the_door_though_map_rose():
     differences = compare(after, before)
     assert differences["map50"].better
     assert differences["masked_pass"].worse
-
-
-def test_a_lucky_seed_widens_the_interval_of_map():
-    images = random_images(0, 30)
-    usual = scored(*images)
-    lucky = scored(*[(faces, faces) for faces, _ in images])
-    assert map_difference([usual], [usual]).interval == (0, 0)
-    assert map_difference([lucky], [usual]).better
-    assert not map_difference([lucky, usual, usual], [usual]).better

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from drawings import write_split
+from drawings import LABELS, write_split
 from hypothesis import given
 from hypothesis import strategies as st
 from toolchain import STORED
@@ -36,7 +36,7 @@ def batch_for(state, sampler):
 
 
 def learn(state, batch, steps):
-    loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
+    loss = DetectionLoss(state.spec.head, "ciou", LABELS, torch.ones(3))
     for _ in range(steps):
         state.step(state.learner, batch, loss, 0.1)
     return state.checkpoint(trained_on=1).network

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from drawings import LABELS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -87,13 +88,24 @@ def test_yolov5_takes_three_cells_of_each_anchor_within_reach():
 @pytest.mark.parametrize("coding", TRAINED_CODINGS)
 def test_a_batch_with_nobody_has_a_finite_loss_and_ignored_regions_cost_nothing(coding):
     maps = [torch.zeros(2, *shape, requires_grad=True) for shape in head_of(coding).shapes(3, 64, 64)]
-    loss = DetectionLoss(head_of(coding), "squared" if coding == "yolov3" else "ciou", torch.ones(3))
+    loss = DetectionLoss(head_of(coding), "squared" if coding == "yolov3" else "ciou", LABELS, torch.ones(3))
     nobody = loss(maps, targets_of([], []))
     half_ignored = loss(maps, targets_of([[0, 0, 64, 64]], [1], IGNORED))
     nobody.sum().backward()
     assert nobody[PARTS.index("face")] > 0
     assert maps[0].grad.isfinite().all()
     torch.testing.assert_close(half_ignored, nobody / 2)
+
+
+def class_loss_of(class_id, classes):
+    maps = [torch.zeros(1, *shape) for shape in head_of("free").shapes(3, 64, 64)]
+    loss = DetectionLoss(head_of("free"), "ciou", classes, torch.ones(3))
+    return loss(maps, targets_of([[8, 8, 48, 48]], [0], class_id))[PARTS.index("class")]
+
+
+def test_doubt_about_a_bare_face_costs_more_than_doubt_about_a_masked_one():
+    assert class_loss_of(1, LABELS) > 1.5 * class_loss_of(0, LABELS)
+    assert class_loss_of(1, ("cat", "dog", "hen")) == class_loss_of(0, ("cat", "dog", "hen"))
 
 
 def test_anchors_find_the_sizes_in_the_data():

@@ -11,7 +11,9 @@ from PIL import Image
 from edge_sdk import EdgeSdkError
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.training.array_file import mapped_arrays
-from edge_sdk.training.photos import read_photos
+from edge_sdk.training.boxes import Boxes
+from edge_sdk.training.landmarks import NOSE_TIP
+from edge_sdk.training.photos import Photo, PhotoSampler, read_photos
 
 EXIF_ORIENTATION = 0x0112
 POINTS = np.linspace((740, 0), (740, 80), 468)[None]  # down the middle of the second face
@@ -76,3 +78,16 @@ def test_arrays_are_made_once_and_mapped_from_the_file(tmp_path):
     for found, expected in zip(mapped, arrays, strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
         assert not found.flags.owndata
+
+
+def test_a_portrait_in_profile_is_drawn_more_often_than_one_from_the_front():
+    def portrait(nose_x):
+        points = np.zeros((468, 2), np.float32)
+        points[[234, 454, NOSE_TIP], 0] = (30, 70, nose_x)
+        boxes = Boxes(np.array([[30, 30, 70, 70]], np.float32), np.array([1]))
+        return Photo(np.zeros((100, 100, 3), np.uint8), boxes, {0: points})
+
+    profile = portrait(nose_x=90)
+    sampler = PhotoSampler([portrait(nose_x=50), profile], len(LABELS))
+    rng = np.random.default_rng(0)
+    assert np.mean([sampler.face(rng).photo is profile for _ in range(500)]) == pytest.approx(0.7, abs=0.06)

@@ -17,6 +17,7 @@ from edge_sdk import EdgeSdkError, workflow
 from edge_sdk.bundle import Bundle
 from edge_sdk.networks.blocks import folded
 from edge_sdk.networks.checkpoint import Checkpoint
+from edge_sdk.networks.registry import PRUNED_FROM
 from edge_sdk.shipped import SHIPPED_CHECKPOINT
 from edge_sdk.training import loader, loop, pruning
 from edge_sdk.training.augment.scenes import Scenes
@@ -46,20 +47,21 @@ def test_the_teacher_looks_once_and_the_student_learns_what_it_saw(fresh, sample
 
     state = fresh(teacher=True)
     batch = first_batch(PhotoSampler(photos, len(LABELS)), state.spec)
-    loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
+    loss = DetectionLoss(state.spec.head, "ciou", LABELS, torch.ones(3))
     distillation = [state.step(state.learner, batch, loss, 0.1)[-1] for _ in range(30)]
     assert distillation[-1] < distillation[0] / 2
 
 
-def test_edge2_starts_near_the_edge_that_it_is_cut_from_and_exports(fresh, sampler, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("arch", "parent"), PRUNED_FROM.items())
+def test_a_pruned_network_starts_near_its_parent_and_exports(fresh, sampler, tmp_path, monkeypatch, arch, parent):
     def loss_after(steps):
         monkeypatch.setattr(pruning, "STEPS", steps)
-        state = fresh(Start("edge2", parent=copy.deepcopy(full)))
-        loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
+        state = fresh(Start(arch, parent=copy.deepcopy(full)))
+        loss = DetectionLoss(state.spec.head, "ciou", LABELS, torch.ones(3))
         return state, loss(state.average(batch.pictures), batch.targets).sum()
 
     monkeypatch.setattr(pruning, "CROP", 96)
-    full = Checkpoint.load(STORED / "edge-1.safetensors")
+    full = Checkpoint.load(STORED / f"{parent}-1.safetensors")
     batch = first_batch(sampler, full.spec)
     _, barely_repaired = loss_after(2)
     state, repaired = loss_after(60)
@@ -101,7 +103,7 @@ def test_a_mistake_in_a_call_is_named(dataset, tmp_path, options, cause):
         (Start("yolo-msm", 0.125, recipe="yolo-msm"), {"gis": "noise,fog"}),
         (Start(recipe="ai-yolo", parent="shipped"), {}),
     ],
-    ids=["adamw", "qat, a teacher and a fixed stem", "restrained", "sgd with gis", "adam with a frozen half"],
+    ids=["muon", "qat, a teacher and a fixed stem", "restrained", "sgd with gis", "adam with a frozen half"],
 )
 def test_a_killed_run_resumes_to_the_same_weights(fresh, samples, tmp_path, monkeypatch, start, changes):
     def begin():
@@ -156,7 +158,7 @@ def test_ai_yolo_s_recipe_freezes_only_a_backbone_that_knows_something(fresh, sa
 def test_training_learns(fresh, sampler, recipe):
     state = fresh(Start("edge", scratch=True, recipe=recipe))
     batch = first_batch(sampler, state.spec)
-    loss = DetectionLoss(state.spec.head, "ciou", torch.ones(3))
+    loss = DetectionLoss(state.spec.head, "ciou", LABELS, torch.ones(3))
     losses = [state.step(state.network, batch, loss, 0.1) for _ in range(60)]
     assert (losses[-1] < losses[0] / 2).all()
 

@@ -11,7 +11,7 @@ from edge_sdk.data.class_names import UNSURE
 from edge_sdk.data.formats.label_file import MODEL_LABELLED
 from edge_sdk.data.video.choosing import Frame
 from edge_sdk.data.video.labelling import Face
-from edge_sdk.drawing import colour_of
+from edge_sdk.drawing import colour_of, css_colour
 
 IMAGES = "images"
 
@@ -107,7 +107,6 @@ def _interface(labels: Sequence[str]) -> bytes:
     ElementTree.SubElement(view, "Image", name=_IMAGE_TAG, value=f"${_IMAGE_TAG}", zoom="true")
     choices = ElementTree.SubElement(view, "RectangleLabels", name=_LABELS_TAG, toName=_IMAGE_TAG)
     for label in labels:
-        blue, green, red = colour_of(label)
-        ElementTree.SubElement(choices, "Label", value=label, background=f"#{red:02x}{green:02x}{blue:02x}")
+        ElementTree.SubElement(choices, "Label", value=label, background=css_colour(colour_of(label)))
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode").encode()

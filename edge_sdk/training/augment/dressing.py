@@ -18,17 +18,17 @@ _SMALLEST_FACE = 14  # pixels high; smaller faces are left as they are
 _SMALLEST_OCCLUDED_FACE = 32
 
 # For a bare face that has landmarks.
-_MASK_CHANCE = 0.55
+_MASK_CHANCE = 0.6
 _FITS = {
-    masks.WORN_RIGHTLY: 0.3,
-    masks.JUST_OVER_THE_NOSE_TIP: 0.1,
-    masks.JUST_UNDER_THE_NOSE_TIP: 0.17,
-    masks.UNDER_THE_NOSE: 0.2,
-    masks.ON_THE_CHIN: 0.14,
-    masks.OVER_THE_NOSE_ONLY: 0.05,
+    masks.WORN_RIGHTLY: 0.25,
+    masks.JUST_OVER_THE_NOSE_TIP: 0.11,
+    masks.JUST_UNDER_THE_NOSE_TIP: 0.22,
+    masks.UNDER_THE_NOSE: 0.22,
+    masks.ON_THE_CHIN: 0.12,
+    masks.OVER_THE_NOSE_ONLY: 0.04,
     masks.OVER_THE_EYES: 0.04,
 }
-_BEARD_CHANCE = 0.07
+_BEARD_CHANCE = 0.1
 
 # For a face that is still bare.
 _OCCLUDER_CHANCE = 0.2

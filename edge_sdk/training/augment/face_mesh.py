@@ -6,6 +6,7 @@ import numpy as np
 
 from edge_kernels.arrays import Floats
 from edge_sdk.training.augment.overlay import FaceFrame
+from edge_sdk.training.landmarks import NOSE_TIP
 
 
 class Height(IntEnum):
@@ -39,7 +40,6 @@ _NECK_DROP = (0.06, 0.2, 0.28, 0.3, 0.28, 0.2, 0.06)  # below the jaw's points, 
 _NOSE = (195, 48, 64, 1, 94, 4, 294, 278)
 _LIPS = (61, 37, 267, 291, 314, 84)
 _EARS = ((127, 93), (356, 323))  # on each side, where a mask's upper and lower straps end
-_NOSE_TIP = 1
 
 
 class FaceMesh:
@@ -51,7 +51,7 @@ class FaceMesh:
         neck = lines[Height.JAW] + np.outer(_NECK_DROP, (0, 1))
         self._lines = np.concatenate([lines, neck[None]])
         self.nose = points[list(_NOSE)]
-        self.nose_tip = points[_NOSE_TIP]
+        self.nose_tip = points[NOSE_TIP]
         self.lips = points[list(_LIPS)]
         self.ears = points[np.array(_EARS)]
 

@@ -23,10 +23,11 @@ TEACHER_STRIDE = 16
 _CELL_PIXEL = 4  # a cell's field of view is centred this far from its corner
 _CELLS = np.s_[_CELL_PIXEL::TEACHER_STRIDE, _CELL_PIXEL::TEACHER_STRIDE]
 
-_TILES_ACROSS = {1: 0.22, 2: 0.44, 3: 0.24, 4: 0.1}
+_TILES_ACROSS = {1: 0.18, 2: 0.54, 3: 0.2, 4: 0.08}
 _SMALLEST_TILE = 128  # pixels; a small scene has fewer tiles
 _CUT_JITTER = 0.2  # of a tile
 _MAIN_TILE = (0.5, 0.78)  # of a 2x2 mosaic's side: room for a near face, and for small ones beside it
+_EVEN_CHANCE = 0.3  # that a 2x2 mosaic has four main tiles in place of one
 
 _MOST_HEADS = 4
 _HEAD_SIZES = (10, 70)  # pixels
@@ -86,7 +87,7 @@ class Scenes:
         boxes = []
         for (left, right), (top, bottom) in product(pairwise(xs), pairwise(ys)):
             size = Size(right - left, bottom - top)
-            tile = self._tiles.tile(size, min(size) > side / 2, rng)
+            tile = self._tiles.tile(size, min(size) >= side // 2, rng)
             corner = np.array([left, top])
             image[top:bottom, left:right] = tile.image
             boxes.append(tile.boxes.moved(corner))
@@ -133,7 +134,7 @@ class Scenes:
 def _cuts(across: int, rng: Generator) -> np.ndarray:
     """(2, across - 1): where the columns part, and where the rows do, as shares of the side."""
     if across == 2:
-        main = rng.uniform(*_MAIN_TILE)
+        main = 0.5 if happens(_EVEN_CHANCE, rng) else rng.uniform(*_MAIN_TILE)
         return rng.choice([main, 1 - main], (2, 1))
     return (np.arange(1, across) + rng.uniform(-_CUT_JITTER, _CUT_JITTER, (2, across - 1))) / across
 

@@ -19,10 +19,10 @@ from edge_sdk.training.boxes import IGNORED, Boxes
 from edge_sdk.training.photos import Photo, PhotoSampler
 
 # What a tile shows, when it is the main one of its scene and when it is not.
-_MAIN_KINDS = {"close_up": 0.73, "crowd": 0.07, "anywhere": 0.02, "nobody": 0.12, "blank": 0.06}
-_SIDE_KINDS = {"close_up": 0.57, "crowd": 0.31, "anywhere": 0.04, "nobody": 0.08}
+_MAIN_KINDS = {"close_up": 0.76, "crowd": 0.08, "anywhere": 0.02, "nobody": 0.1, "blank": 0.04}
+_SIDE_KINDS = {"close_up": 0.54, "crowd": 0.34, "anywhere": 0.04, "nobody": 0.08}
 
-_MAIN_FACE = (0.45, 1.15)  # a close-up's face, as a share of the tile's shorter side
+_MAIN_FACE = (0.5, 1.15)  # a close-up's face, as a share of the tile's shorter side
 _SIDE_FACE = (0.3, 1.0)
 _MOST_ENLARGED = 10.0  # beyond this a face is only blur
 _PREFERRED_ENLARGEMENT = 3.5  # a face that would need more is passed over, if a larger one is drawn

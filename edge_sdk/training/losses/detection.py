@@ -12,37 +12,42 @@ from edge_kernels.head import FIRST_CLASS, OBJECTNESS, Head
 from edge_sdk.training.boxes import IGNORED
 from edge_sdk.training.losses.assign import assign, covered
 from edge_sdk.training.losses.box import decode_boxes, iou, squared_loss
-from edge_sdk.training.losses.grid import Grid
+from edge_sdk.training.losses.grid import Grid, by_candidate
 from edge_sdk.training.losses.targets import Targets
 
 PARTS = ("box", "face", "class")
 
 _CIOU_WEIGHT = 2
 _FOCAL_WEIGHT = 2
-_BACKGROUND_WEIGHT = 0.75  # of an anchor-free head's unassigned candidates
+_BACKGROUND_WEIGHT = 1.0  # of an anchor-free head's unassigned candidates
+_USUAL_STRIDES_HIGH = 5  # a face, on the level that answers for it
 _USUAL_FACE_HEIGHT = 40  # pixels, at which a face's importance is 1
 _IMPORTANCE_RANGE = (0.6, 1.9)
 _LABEL_SMOOTHING = 0.03
-_CLASS_BALANCE = 0.2  # leaning toward rare classes keeps a doubtful face from falling to the commonest label
+_CLASS_BALANCE = 0.12  # leaning toward rare classes keeps a doubtful face from falling to the commonest label
+_PASSING_CLASS = "mask"
+_PASSING_WEIGHT = 0.6  # to stop a masked visitor for a moment costs less than to let in a bare one
 _GOOD_ENOUGH_IOU = 0.5  # YOLOv3 does not penalise an unassigned candidate whose box has this IoU with a face
 
 _bce = partial(binary_cross_entropy_with_logits, reduction="none")
 
 
 class DetectionLoss:
-    def __init__(self, head: Head, box_loss: str, class_counts: Tensor) -> None:
+    def __init__(self, head: Head, box_loss: str, classes: Sequence[str], class_counts: Tensor) -> None:
         self._head = head
         self._box_loss = box_loss
         self._grid = cache(partial(Grid.of, head))
         self._class_count = len(class_counts)
         weights = class_counts.clamp(min=1).float() ** -_CLASS_BALANCE
+        if _PASSING_CLASS in classes:
+            weights[classes.index(_PASSING_CLASS)] *= _PASSING_WEIGHT
         self._class_weights = weights * class_counts.sum() / (weights * class_counts).sum()
 
     def __call__(self, maps: Sequence[Tensor], targets: Targets) -> Tensor:
         """The weighted PARTS."""
         head = self._head
         shapes = tuple(level.shape[2:] for level in maps)
-        raw = self._by_candidate(maps)
+        raw = by_candidate(maps, self._class_count)
         grid = self._grid(shapes, raw.device)
         ignored = targets.at(targets.class_ids == IGNORED)
         targets = targets.at(targets.class_ids != IGNORED)
@@ -65,14 +70,17 @@ class DetectionLoss:
         counted = ~covered(grid, ignored, len(raw))
         if head.coding == "free":
             # A large face's many cells must not drown a small one's few.
-            weights = torch.bincount(faces)[faces].float().rsqrt() * _importance(truths.xyxy)
-            background_weights = _BACKGROUND_WEIGHT * counted
+            importance = _importance(truths.xyxy[:, 3] - truths.xyxy[:, 1])
+            weights = torch.bincount(faces)[faces].float().rsqrt() * importance
+            # A phantom matters as much as a face of its size, so that a score means the same on every level.
+            background_weights = _BACKGROUND_WEIGHT * counted * _importance(_USUAL_STRIDES_HIGH * grid.strides[:, 0])
             wanted = torch.zeros_like(objectness).index_put_(positives, quality.sqrt())
             face_loss = _quality_focal_loss(objectness, wanted)
             class_loss = cross_entropy(
                 class_logits, truths.class_ids, reduction="none", label_smoothing=_LABEL_SMOOTHING
             )
-            class_loss = class_loss * self._class_weights[truths.class_ids]
+            # A tiny face's label is partly a guess, so importance counts twice here.
+            class_loss = class_loss * self._class_weights[truths.class_ids] * importance
         else:
             weights = torch.ones_like(quality)
             if head.coding == "yolov3":
@@ -84,16 +92,10 @@ class DetectionLoss:
         face_loss = face_loss * background_weights.index_put_(positives, weights)
         return torch.stack([box_loss @ weights, face_loss.sum(), class_loss @ weights]) / weights.sum().clamp(min=1)
 
-    def _by_candidate(self, maps: Sequence[Tensor]) -> Tensor:
-        """(batch, candidates, channels) in FP32, in the grid's order."""
-        channels = FIRST_CLASS + self._class_count
-        return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, channels) for level in maps], 1).float()
 
-
-def _importance(xyxy: Tensor) -> Tensor:
+def _importance(heights: Tensor) -> Tensor:
     """Most faces in the photos are small, and those at a door are large."""
-    _, top, _, bottom = xyxy.unbind(1)
-    return ((bottom - top) / _USUAL_FACE_HEIGHT).sqrt().clamp(*_IMPORTANCE_RANGE)
+    return (heights / _USUAL_FACE_HEIGHT).sqrt().clamp(*_IMPORTANCE_RANGE)
 
 
 def _quality_focal_loss(logits: Tensor, wanted: Tensor) -> Tensor:

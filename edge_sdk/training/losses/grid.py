@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from edge_kernels.head import Head
+from edge_kernels.head import FIRST_CLASS, Head
 
 Shapes = Sequence[Sequence[int]]  # each level's (rows, columns)
 
@@ -30,3 +30,9 @@ class Grid(NamedTuple):
 
     def at(self, candidates: Tensor) -> "Grid":
         return Grid(self.cells[candidates], self.strides[candidates], self.priors[candidates])
+
+
+def by_candidate(maps: Sequence[Tensor], classes: int) -> Tensor:
+    """A network's maps as (batch, candidates, channels) in FP32, in the grid's order."""
+    channels = FIRST_CLASS + classes
+    return torch.cat([level.permute(0, 2, 3, 1).reshape(len(level), -1, channels) for level in maps], 1).float()
