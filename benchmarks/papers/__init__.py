@@ -1,0 +1,1 @@
+"""The papers' ablation ladders, trained for equal budgets and compared step by step."""
