@@ -15,6 +15,8 @@ from edge_sdk.kiosk.timeline import Span, load_spans
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER = struct.Struct(">16s44xI4xI")  # the magic, user_version and application_id
+_WRITE_VERSION_OFFSET = 18
+_HIGHEST_WRITE_VERSION = b"\2"  # SQLite takes a file with a higher one to be read-only
 _HIGHEST_FUTURE_FORMAT = 100  # a greater number is damage
 _DATABASE_SUFFIXES = (".sqlite", ".sqlite3", ".db")
 _SAMPLE_ROWS = 1000
@@ -50,6 +52,13 @@ def is_damaged(path: Path) -> bool:
         if not _was_a_log(path):
             raise EdgeSdkError(f"{path} is not an edge-sdk event log") from None
     return True
+
+
+def is_marked_read_only(path: Path) -> bool:
+    """Damage that SQLite's checks pass. Closing the file drops this process's locks, so ask only before connecting."""
+    with path.open("rb") as file:
+        file.seek(_WRITE_VERSION_OFFSET)
+        return file.read(1) > _HIGHEST_WRITE_VERSION
 
 
 def is_sound(database: sqlite3.Connection) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from edge_sdk.kiosk.event_store import connect
-from edge_sdk.kiosk.log_damage import is_damaged, is_sound, salvage
+from edge_sdk.kiosk.log_damage import is_damaged, is_marked_read_only, is_sound, salvage
 
 _WAL = "-wal"
 _SHARED_MEMORY = "-shm"
@@ -86,7 +86,7 @@ class LogFile:
         try:
             if self._database and self._present_inodes() != self._inodes and self._copy_open_log(new_path):
                 repair = Repair("it was deleted or replaced while in use, and has been restored whole")
-            elif self.path.exists() and is_damaged(self.path):
+            elif self.path.exists() and (is_damaged(self.path) or is_marked_read_only(self.path)):
                 with _new_log(new_path) as new:
                     saved, missing = salvage(self.path, new)
                 others = f"about {missing} are lost" if missing else "any others are lost"

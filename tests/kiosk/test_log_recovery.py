@@ -232,6 +232,14 @@ def test_a_log_that_was_cut_goes_on_and_shows_it_until_the_old_file_is_removed(p
         until(lambda: not log.damage)
 
 
+def test_a_header_that_damage_has_made_read_only_is_repaired(path):
+    events = visits(3)
+    write_log(path, events[:2])
+    overwrite(path, 18, b"\xff")
+    write_log(path, events[2:])
+    assert visit_ids(path) == ids(events)
+
+
 def test_a_log_of_a_newer_format_is_not_taken_for_a_damaged_one(path):
     write_log(path, visits(1))
     with closing(sqlite3.connect(path)) as database:
