@@ -148,5 +148,6 @@ def anchors_of(page):
 @pages
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        anchors = anchors_of(page.parent / (file or page.name))
-        assert not anchor or anchor in anchors, f"{file}#{anchor}"
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.files import PathLike
 from edge_sdk.kiosk.attention import needed_side
+from edge_sdk.kiosk.app.timed_waits import safe_from_clock_changes
 from edge_sdk.kiosk.camera import Camera
 from edge_sdk.kiosk.camera_source import FILE, CameraSource
 from edge_sdk.kiosk.event import Event
@@ -102,6 +103,7 @@ class Kiosk:
         if self._started:
             raise EdgeSdkError("a kiosk runs once: make another")
         with ExitStack() as owned:
+            owned.enter_context(safe_from_clock_changes())
             detector = SharedDetector(
                 self._model, self._detector_options, list(self._rules.values()), self._check_classes
             )

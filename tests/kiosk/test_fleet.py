@@ -16,7 +16,7 @@ from servers import LoopbackServer, begin_reply, free_port, until
 from toolchain import TESTS, disk_full_at
 
 from edge_sdk import EdgeSdkError
-from edge_sdk.kiosk import Camera, EventLog
+from edge_sdk.kiosk import Camera, EventLog, Kiosk
 from edge_sdk.kiosk.app import timed_waits
 from edge_sdk.kiosk.app.config import load_config
 from edge_sdk.kiosk.app.model_file import ModelFile
@@ -155,13 +155,14 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert UNIT.name not in result.stderr
 
 
-def test_on_python_3_10_waiting_threads_are_signalled_when_the_clock_goes_back(monkeypatch):
+def test_on_python_3_10_waiting_threads_are_signalled_when_the_clock_goes_back(monkeypatch, clip):
     signalled = set()
     times = iter(range(10**9, 0, -1000))
     monkeypatch.setattr(timed_waits, "_WAITS_GO_BY_THE_WALL_CLOCK", True)
     monkeypatch.setattr(timed_waits, "time", lambda: next(times))
     monkeypatch.setattr(signal, "pthread_kill", lambda thread, _: signalled.add(thread))
-    with timed_waits.safe_from_clock_changes():
+    with Kiosk({"door": clip([None] * 3)}, device="cpu"):
+        assert callable(signal.getsignal(signal.SIGURG))
         assert until(lambda: threading.get_ident() in signalled)
 
 

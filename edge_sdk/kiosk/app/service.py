@@ -15,7 +15,6 @@ from edge_sdk.kiosk.app.config import Config
 from edge_sdk.kiosk.app.health import Health
 from edge_sdk.kiosk.app.model_file import ModelFile
 from edge_sdk.kiosk.app.outputs import Outputs
-from edge_sdk.kiosk.app.timed_waits import safe_from_clock_changes
 from edge_sdk.kiosk.app.web.server import WebServer
 from edge_sdk.kiosk.camera import OFFLINE
 from edge_sdk.kiosk.event import Event
@@ -35,7 +34,6 @@ def run_kiosk(config: Config, on_event: Callable[[Event], object]) -> None:
             previous_handler = signal.signal(number, _interrupt_once)
             stack.callback(signal.signal, number, previous_handler)
         stack.enter_context(suppress(KeyboardInterrupt))
-        stack.enter_context(safe_from_clock_changes())
 
         events = stack.enter_context(EventLog(**config.events.model_dump(), delivering=bool(config.mqtt)))
         outputs = stack.enter_context(Outputs(config, events))

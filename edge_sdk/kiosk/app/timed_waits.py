@@ -18,18 +18,18 @@ _NUDGE = signal.SIGURG  # which is ignored wherever it has no handler
 
 @contextmanager
 def safe_from_clock_changes() -> Iterator[None]:
-    """Only the main thread may enter it."""
+    """It works once the main thread has entered it, since only that thread can give the signal a handler."""
     if not _WAITS_GO_BY_THE_WALL_CLOCK:
         yield
         return
-    previous_handler = signal.signal(_NUDGE, lambda *_: None)
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(_NUDGE) == signal.SIG_DFL:
+        signal.signal(_NUDGE, lambda *_: None)  # it stays, because another thread may be the one to leave
     done = threading.Event()
     threading.Thread(target=_watch_clock, args=[done], name="clock", daemon=True).start()
     try:
         yield
     finally:
         done.set()
-        signal.signal(_NUDGE, previous_handler)
 
 
 def _watch_clock(done: threading.Event) -> None:
