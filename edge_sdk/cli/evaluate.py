@@ -7,11 +7,12 @@ import click
 
 from edge_sdk.cli import common
 from edge_sdk.evaluation import sentences
-from edge_sdk.evaluation.door import DEFAULT_RULES
 from edge_sdk.evaluation.figures import EvaluationResult
 from edge_sdk.evaluation.tables import footnote, tables
 from edge_sdk.kiosk.rules import PASS_SCORE_RANGE, Rules
 from edge_sdk.workflow.evaluating import evaluate
+
+_DEFAULTS = Rules()  # the evaluation's own would import what only [eval] installs
 
 
 @click.command("eval")
@@ -40,12 +41,10 @@ from edge_sdk.workflow.evaluating import evaluate
 @click.option(
     "--pass-score",
     type=common.Number(*PASS_SCORE_RANGE),
-    help=f"As in the kiosk's rules.  [default: {DEFAULT_RULES.pass_score}]",
+    help=f"As in the kiosk's rules.  [default: {_DEFAULTS.pass_score}]",
 )
-@click.option("--pass-label", help=f"As in the kiosk's rules.  [default: {DEFAULT_RULES.pass_label}]")
-@click.option(
-    "--min-face", type=common.Number(0, 1), help=f"As in the kiosk's rules.  [default: {DEFAULT_RULES.min_face}]"
-)
+@click.option("--pass-label", help=f"As in the kiosk's rules.  [default: {_DEFAULTS.pass_label}]")
+@click.option("--min-face", type=common.Number(0, 1), help=f"As in the kiosk's rules.  [default: {_DEFAULTS.min_face}]")
 @click.option("--robustness", is_flag=True, help="Also score under noise, low light, blur, fog and rain.")
 @click.option(
     "--report",

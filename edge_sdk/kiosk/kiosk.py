@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 from edge_sdk.errors import EdgeSdkError, InferenceError
 from edge_sdk.files import PathLike
-from edge_sdk.kiosk.attention import needed_side
 from edge_sdk.kiosk.app.timed_waits import safe_from_clock_changes
+from edge_sdk.kiosk.attention import needed_side
 from edge_sdk.kiosk.camera import Camera
 from edge_sdk.kiosk.camera_source import FILE, CameraSource
 from edge_sdk.kiosk.event import Event

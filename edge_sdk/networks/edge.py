@@ -27,8 +27,8 @@ class Level(nn.Module):
             self.attend = nn.Sequential(OrderedDict(narrow=ConvBlock(WIDTH, WIDTH, 3, groups=WIDTH)))
         self.mix: nn.Module
         if separable:
-            layers = OrderedDict(channels=ConvBlock(WIDTH, WIDTH), space=ConvBlock(WIDTH, WIDTH, 3, groups=WIDTH))
-            self.mix = nn.Sequential(layers)
+            depthwise = ConvBlock(WIDTH, WIDTH, 3, groups=WIDTH)
+            self.mix = nn.Sequential(OrderedDict(channels=ConvBlock(WIDTH, WIDTH), space=depthwise))
         else:
             self.mix = ConvBlock(WIDTH, WIDTH, 3)
         self.hidden = ConvBlock(WIDTH, WIDTH)

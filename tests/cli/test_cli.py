@@ -94,7 +94,7 @@ def test_bench(run, media):
 
 
 def test_info_agrees_for_a_bundle_a_checkpoint_and_an_architecture(run):
-    reports = [run("info", *arguments, "--json")[0] for arguments in ([], [SHIPPED_CHECKPOINT], ["--arch", "edge2"])]
+    reports = [run("info", *arguments, "--json")[0] for arguments in ([], [SHIPPED_CHECKPOINT], ["--arch", "edge3"])]
     assert len({(report["parameters"], report["gflops"]) for report in reports}) == 1
     assert "640x384, 384x384, 384x640" in run("info").stdout
 

@@ -57,10 +57,10 @@ def test_onnx_runtime_runs_in_int8_exactly_the_layers_that_were_chosen(traced, r
     ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=["WeightBiasQuantization"])
     operators = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]
     layers = [operator for operator in operators if operator.endswith("Conv") or "MatMul" in operator]
-    assert layers.count("QLinearConv") == 43
+    assert layers.count("QLinearConv") == 42
     assert layers.count("MatMulIntegerToFloat") == 4
-    assert len(layers) == 52
-    assert int8_share(model) == 47 / 52
+    assert len(layers) == 51
+    assert int8_share(model) == 46 / 51
 
 
 def test_a_float_layer_can_be_int8_on_the_cpu_alone(traced, recipe):

@@ -1,6 +1,5 @@
 """Each of the papers' networks learns, exports and runs."""
 
-import json
 from dataclasses import replace
 
 import cv2
@@ -11,7 +10,8 @@ from drawings import LABELS, voc_xml
 from overfitting import overfit
 from plugin_graphs import assert_plugin_graph_equals_plain
 
-from benchmarks import papers
+from benchmarks.papers.__main__ import main as run_ladders
+from benchmarks.papers.records import load_records
 from edge_export.calibrate import calibrate
 from edge_export.convert import Conversion, convert
 from edge_export.trace import Traced
@@ -98,8 +98,8 @@ def test_one_command_runs_both_ladders_and_gis(dataset, tmp_path, capsys, monkey
     for number in range(4):
         cv2.imwrite(str(small / f"{number}.png"), picture(Size(100 + number, 100)))
         (small / f"{number}.xml").write_text(voc_xml([("mask", (10, 33, 32, 58))]))
-    papers.main(["--data", str(small), "--epochs", "2", "--width", "0.0625", "--crop", "64", "-o", str(tmp_path)])
-    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    run_ladders(["--data", str(small), "--epochs", "2", "--width", "0.0625", "--crop", "64", "-o", str(tmp_path)])
+    results = {record.name: record.figures for record in load_records(tmp_path / "records")}
     assert set(results) == {*PAPER_NETWORKS, "yolo-msm+gis"}
-    assert [name for name, row in results.items() if "robustness" in row] == ["yolo-msm", "yolo-msm+gis"]
-    assert len(capsys.readouterr().out.splitlines()) == 1 + len(results)
+    assert {name for name, row in results.items() if "robustness" in row} == {"yolo-msm", "yolo-msm+gis"}
+    assert capsys.readouterr().out.count("cannot be told") == 11  # no step has a second seed

@@ -40,7 +40,7 @@ def test_rtx_gives_every_quantised_convolution_int8_inputs(caplog):
             > 1e6
         )
     inputs = re.findall(r"LayerType: correlation, Inputs: \[[^}]*?Datatype: (\w+)", caplog.text)
-    assert inputs.count("Int8") >= 0.7 * 52  # `edge2` has 52 convolutions
+    assert inputs.count("Int8") >= 0.7 * 51  # `edge3` has 51 convolutions
     assert not [record for record in caplog.records if record.levelno > logging.DEBUG]
 
 

@@ -73,7 +73,7 @@ def test_fine_tuning_keeps_the_backbone_the_statistics_and_a_share_of_the_parent
             assert torch.equal(saved[name], old), name
         elif name.endswith("weight"):
             torch.testing.assert_close(saved[name], old.lerp(averaged[name], restraint.NEW_SHARE))
-    assert not torch.equal(saved["levels.0.mix.conv.weight"], shipped.network.levels[0].mix.conv.weight)
+    assert not torch.equal(saved["levels.1.mix.conv.weight"], shipped.network.levels[1].mix.conv.weight)
 
 
 def test_the_parent_s_outputs_hold_the_scores(fresh, shipped, sampler, monkeypatch):

@@ -26,7 +26,7 @@ from edge_sdk.evaluation.tables import Table
 from edge_sdk.runtime.backend import Model
 
 LABELLED_SETS = ("wmd2", "site", "wmd1-sample")
-CROWD_SIZES = (Size(800, 480), Size(640, 640), Size(480, 800))
+CROWD_SIZES = (Size(960, 576), Size(768, 768), Size(576, 960))
 QUICK_STEP = 3  # a quick run shows the poor cameras one portrait in this many
 
 
