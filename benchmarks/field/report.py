@@ -57,4 +57,4 @@ def plot(results: dict[str, Any]) -> bytes:
 
 def _point(axes: Axes, name: str, latency: float, map50: float, fill: str) -> None:
     axes.plot(latency, map50, "o", color="C0", fillstyle=fill)
-    axes.annotate(name, (latency, map50), (3, 5), textcoords="offset points", rotation=45, fontsize=8)
+    axes.annotate(name, (latency, map50), (3, 5), textcoords="offset points", rotation=90, fontsize=8)
