@@ -9,6 +9,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.papers.ladders import LADDER_OF, LADDERS
 from benchmarks.papers.records import Record, load_records
@@ -41,7 +42,7 @@ def tables(runs: Runs) -> Iterator[Table]:
     networks: Table = [["network", "seeds", "parameters", "gflops", "map50", *sets, "map50 corrupted"]]
     for name, seeds in runs.items():
         first = seeds[0].figures
-        by_set = [sum(record.figures["map50_by_set"][each] for record in seeds) / len(seeds) for each in sets]
+        by_set = [fmean(record.figures["map50_by_set"][each] for record in seeds) for each in sets]
         corrupted = mean_of(seeds, "map50_corrupted") if "map50_corrupted" in first else None
         cost = [first["parameters"], first["gflops"]]
         networks.append([name, len(seeds), *cost, mean_of(seeds, "map50"), *by_set, corrupted])

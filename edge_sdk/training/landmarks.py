@@ -15,13 +15,11 @@ FILE_NAME = "landmarks.npz"
 MESH_POINTS = 468  # of MediaPipe's face mesh
 BROW = 9
 CHIN = 152
+NOSE_TIP = 1
+_CHEEKS = [234, 454]  # the outermost points, beside the ears
 
 _FARTHEST = 2  # from the centre of its face's box, in the box's longer sides
 _LEAST_HEIGHT = 0.25  # from brow to chin, likewise
-
-# Points of the mesh.
-NOSE_TIP = 1
-_CHEEKS = [234, 454]  # its outermost, beside the ears
 
 
 def read_landmarks(samples: Sequence[Sample]) -> list[dict[int, Floats]]:

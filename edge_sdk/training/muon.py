@@ -1,7 +1,6 @@
 """Muon (Jordan and others, 2024): a convolution steps along its momentum with every singular value set near 1.
 
-It learns more than AdamW from the same scenes. PyTorch's takes no convolutions, and both it and timm's work in BF16,
-which most CPUs only emulate.
+PyTorch's takes no convolutions, and both it and timm's work in BF16, which most CPUs only emulate.
 """
 
 from collections.abc import Iterable
@@ -37,7 +36,10 @@ class Muon(torch.optim.AdamW):
         super().step()
 
     def _direction(self, weight: Tensor, gradient: Tensor) -> Tensor:
-        momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        momentum = state["momentum"]
         momentum.lerp_(gradient, 1 - _MOMENTUM)
         matrix = gradient.lerp(momentum, _MOMENTUM).flatten(1)  # Nesterov's look ahead
         return (_STEP_SIZE * max(matrix.shape) ** 0.5 * orthogonalised(matrix)).reshape(weight.shape)

@@ -5,11 +5,11 @@ import pytest
 from drawings import LABELS
 from hypothesis import given
 from hypothesis import strategies as st
-from scored_faces import INCORRECT_MASK, LARGE, MASK, NO_MASK, SMALL, Face, scored
+from scored_faces import INCORRECT_MASK, LARGE, MASK, NO_MASK, SMALL, Face, random_images, scored
 
 from edge_kernels.geometry import Size
 from edge_sdk import Detections, EdgeSdkError
-from edge_sdk.evaluation.comparison import compare, door_differences
+from edge_sdk.evaluation.comparison import compare, door_differences, map_difference
 from edge_sdk.evaluation.door import Visitor, door_rates, portrait_visitor, suggest, visitors_of
 from edge_sdk.evaluation.shares import Share, total_needed
 from edge_sdk.kiosk import Gate, Rules
@@ -121,3 +121,11 @@ def test_lower_scores_are_worse_at_the_door_though_map_rose():
     differences = compare(after, before)
     assert differences["map50"].better
     assert differences["masked_pass"].worse
+
+
+def test_map_differs_by_nothing_from_itself_and_a_perfect_model_is_better():
+    images = random_images(0, 30)
+    usual = scored(*images)
+    perfect = scored(*[(faces, faces) for faces, _ in images])
+    assert map_difference(usual, usual).interval == (0, 0)
+    assert map_difference(perfect, usual).better

@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from torchvision.ops import complete_box_iou_loss
 
 from edge_kernels.head import FIRST_CLASS, OBJECTNESS, Head
+from edge_sdk.evaluation.door import DEFAULT_RULES
 from edge_sdk.training.boxes import IGNORED
 from edge_sdk.training.losses.assign import assign, covered
 from edge_sdk.training.losses.box import decode_boxes, iou, squared_loss
@@ -19,13 +20,11 @@ PARTS = ("box", "face", "class")
 
 _CIOU_WEIGHT = 2
 _FOCAL_WEIGHT = 2
-_BACKGROUND_WEIGHT = 1.0  # of an anchor-free head's unassigned candidates
 _USUAL_STRIDES_HIGH = 5  # a face, on the level that answers for it
 _USUAL_FACE_HEIGHT = 40  # pixels, at which a face's importance is 1
 _IMPORTANCE_RANGE = (0.6, 1.9)
 _LABEL_SMOOTHING = 0.03
 _CLASS_BALANCE = 0.12  # leaning toward rare classes keeps a doubtful face from falling to the commonest label
-_PASSING_CLASS = "mask"
 _PASSING_WEIGHT = 0.6  # to stop a masked visitor for a moment costs less than to let in a bare one
 _GOOD_ENOUGH_IOU = 0.5  # YOLOv3 does not penalise an unassigned candidate whose box has this IoU with a face
 
@@ -39,8 +38,8 @@ class DetectionLoss:
         self._grid = cache(partial(Grid.of, head))
         self._class_count = len(class_counts)
         weights = class_counts.clamp(min=1).float() ** -_CLASS_BALANCE
-        if _PASSING_CLASS in classes:
-            weights[classes.index(_PASSING_CLASS)] *= _PASSING_WEIGHT
+        if DEFAULT_RULES.pass_label in classes:
+            weights[classes.index(DEFAULT_RULES.pass_label)] *= _PASSING_WEIGHT
         self._class_weights = weights * class_counts.sum() / (weights * class_counts).sum()
 
     def __call__(self, maps: Sequence[Tensor], targets: Targets) -> Tensor:
@@ -73,7 +72,7 @@ class DetectionLoss:
             importance = _importance(truths.xyxy[:, 3] - truths.xyxy[:, 1])
             weights = torch.bincount(faces)[faces].float().rsqrt() * importance
             # A phantom matters as much as a face of its size, so that a score means the same on every level.
-            background_weights = _BACKGROUND_WEIGHT * counted * _importance(_USUAL_STRIDES_HIGH * grid.strides[:, 0])
+            background_weights = counted * _importance(_USUAL_STRIDES_HIGH * grid.strides[:, 0])
             wanted = torch.zeros_like(objectness).index_put_(positives, quality.sqrt())
             face_loss = _quality_focal_loss(objectness, wanted)
             class_loss = cross_entropy(
