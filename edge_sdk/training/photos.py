@@ -21,7 +21,7 @@ _LONGEST_SIDE = 1024  # larger photos are reduced as they are read
 
 # How often a face is drawn. A rare class is drawn more than its share, but not so often as to be learnt by heart.
 _CLASS_BALANCE = 0.85  # 0 keeps the classes' shares, and 1 makes them equal
-_RAREST_CLASS = 0.1  # a class is drawn as if it had at least this share of the commonest's faces
+_RAREST_CLASS = 0.15  # a class is drawn as if it had at least this share of the commonest's faces
 _CROWD_BALANCE = 0.3  # 0 draws each face equally, and 1 each photo
 _TIGHT_SHARE = 0.35  # a face that covers this much of its photo shows no neck or shoulders
 _TIGHT_WEIGHT = 0.3

@@ -25,7 +25,7 @@ TEACHER = "vit_small_patch14_dinov2.lvd142m"
 LOSS_WEIGHT = 2.0  # beside detection's
 
 _PATCH = 14  # pixels for each token
-_TOKENS_PER_PHOTO = (400, 1500)
+_TOKENS_PER_PHOTO = (196, 900)
 _TOKENS_ACROSS_A_FACE = 5
 _PCA_PHOTOS = 128
 _COMPONENTS = 96  # principal components of a token that are kept

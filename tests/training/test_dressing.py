@@ -67,10 +67,9 @@ def label_by_the_picture(window):
 
 @pytest.fixture(scope="module")
 def dresser(sampler):
-    """Draws only green masks, with no valve."""
+    """Draws only green masks."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dressing, "random_fabric", lambda *_: CLOTH)
-        patch.setattr(masks, "_VALVE_CHANCE", 0)
         for name in ("_BEARD_CHANCE", "_OCCLUDER_CHANCE", "_HAND_BESIDE_CHANCE"):
             patch.setattr(dressing, name, 0)
         yield dressing.Dresser(sampler)

@@ -13,7 +13,7 @@ from edge_kernels.geometry import Size
 from edge_sdk.training import loader
 from edge_sdk.training.augment.scenes import TEACHER_STRIDE, Scenes
 from edge_sdk.training.augment.tiles import TileMaker
-from edge_sdk.training.augment.warp import random_transform, warp
+from edge_sdk.training.augment.warp import Transform, random_transform, warp
 from edge_sdk.training.boxes import IGNORED, Boxes
 from edge_sdk.training.distributed import World
 from edge_sdk.training.photos import Photo, PhotoSampler
@@ -37,6 +37,15 @@ def test_a_warp_moves_boxes_and_landmarks_with_their_pixels(seed, scale):
     assert window.boxes.class_ids.tolist() == [1]
     np.testing.assert_allclose(window.boxes.centres[0], centre, atol=0.6)
     np.testing.assert_allclose(window.landmarks[0][0], centre, atol=0.6)
+
+
+@pytest.mark.parametrize(
+    ("shift", "class_ids"), [((0, -30), [0]), ((0, -44), [IGNORED]), ((0, -60), []), ((-60, 0), [IGNORED])]
+)
+def test_a_mask_with_no_face_above_it_is_background(shift, class_ids):
+    photo = Photo(np.zeros((100, 100, 3), np.uint8), Boxes(np.array([[0, 0, 100, 100]], np.float32), np.array([0])))
+    window = warp(photo, Transform(np.eye(2), np.array(shift)), Size(100, 100))
+    assert window.boxes.class_ids.tolist() == class_ids
 
 
 @pytest.mark.parametrize("side", [64, 384])

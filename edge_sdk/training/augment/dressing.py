@@ -1,11 +1,15 @@
 """Decides what each face in a window is given to wear, and changes its label to match."""
 
+from functools import cached_property
+
 from numpy.random import Generator
 
+from edge_kernels.arrays import Pixels
 from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.training.augment import masks, occluders
 from edge_sdk.training.augment.chance import choose, happens
-from edge_sdk.training.augment.fabric import collect_fabrics, random_fabric
+from edge_sdk.training.augment.cutouts import cut_out_masks
+from edge_sdk.training.augment.fabric import random_fabric
 from edge_sdk.training.augment.face_mesh import FaceMesh
 from edge_sdk.training.augment.overlay import FaceFrame
 from edge_sdk.training.boxes import IGNORED
@@ -42,8 +46,13 @@ class Dresser:
     """For a model whose first classes are MASK_LABELS."""
 
     def __init__(self, sampler: PhotoSampler) -> None:
-        faces = zip(sampler.faces, sampler.class_ids, strict=True)
-        self._fabrics = collect_fabrics([face for face, class_id in faces if class_id == MASK])
+        self._sampler = sampler
+
+    @cached_property
+    def _cutouts(self) -> list[Pixels]:
+        """They take seconds to make, and only photos with landmarks need them."""
+        faces = zip(self._sampler.faces, self._sampler.class_ids, strict=True)
+        return cut_out_masks([face for face, class_id in faces if class_id == MASK])
 
     def dress(self, window: Photo, enlarged: float, upright: bool, rng: Generator) -> None:
         """Changes the window's image and classes. `enlarged` is its scale; `upright` means barely rotated."""
@@ -75,5 +84,5 @@ class Dresser:
         if not happens(_MASK_CHANCE, rng):
             return NO_MASK
         fit = choose(_FITS, rng)
-        masks.fit_mask(window.image, frame, mesh, fit, random_fabric(self._fabrics, rng), rng)
+        masks.fit_mask(window.image, frame, mesh, fit, random_fabric(self._cutouts, rng), rng)
         return MASK_LABELS.index(fit.label)

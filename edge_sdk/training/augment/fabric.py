@@ -1,59 +1,31 @@
-"""The cloth of a fitted mask: cut from the real masks in the photos, and sometimes dyed, printed or pleated."""
+"""The cloth of a fitted mask: a real one from the photos, which is sometimes dyed or printed."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from edge_kernels.arrays import Pixels
-from edge_kernels.geometry import Size
-from edge_sdk.training.augment.chance import choose, happens
-from edge_sdk.training.photos import Face
-
-SIZE = Size(64, 48)
-
-_MOST_FABRICS = 1500
-_SMALLEST_FACE = 80  # pixels high
-_FRONTAL = (0.8, 1.12)  # a box's width over its height
-# As (left, top, right, bottom), in fractions of a face's box.
-_CLOTH_AREA = (0.26, 0.54, 0.74, 0.86)
-_SKIN_AREA = (0.42, 0.05, 0.58, 0.25)
-_SKIN_DISTANCE = 11  # in Cr and Cb: a pixel that is nearer than this to the skin's colour is skin
-_MOST_SKIN = 0.06
-_MOST_UNEVEN = 60  # grey levels between the left and right edges; more is the background showing
+from edge_sdk.training.augment.chance import choose
+from edge_sdk.training.augment.cutouts import SIZE
 
 _TREATMENTS = {
-    "as_photographed": 0.4,
-    "surgical": 0.2,
-    "white": 0.13,
-    "dark": 0.05,
-    "dyed": 0.07,
-    "printed": 0.05,
-    "mottled": 0.1,
+    "as_photographed": 0.72,
+    "surgical": 0.08,
+    "white": 0.08,
+    "dark": 0.03,
+    "dyed": 0.03,
+    "printed": 0.02,
+    "mottled": 0.04,
 }
 _SURGICAL_COLOURS = ((240, 238, 236), (235, 210, 170), (225, 180, 125), (205, 215, 160))  # BGR: white, blues, green
 _MID_GREY = 128
 _MOTTLES_ACROSS = (6, 40)
-_FOLD_CONTRAST = 0.6  # of dyed cloth, beside that of the cloth in the photo
-_PLEAT_CHANCE = 0.3
-_PLEATS = (2.5, 5.0)  # from top to bottom
-_PLEAT_DEPTH = (0.06, 0.28)
+_FOLD_CONTRAST = 0.8  # of dyed cloth, beside that of the cloth in the photo
 
 
-def collect_fabrics(masked_faces: list[Face]) -> list[Pixels]:
-    """The middles of large, frontal masks, less those that show skin or an edge."""
-    usable = [face for face in masked_faces if _is_large_and_frontal(face)]
-    step = 1 + len(usable) // _MOST_FABRICS
-    fabrics = []
-    for face in usable[::step]:
-        cloth = np.asarray(cv2.resize(_part(face, _CLOTH_AREA), SIZE, interpolation=cv2.INTER_AREA), np.uint8)
-        if _is_all_cloth(cloth, _part(face, _SKIN_AREA)):
-            fabrics.append(cloth)
-    return fabrics
-
-
-def random_fabric(fabrics: list[Pixels], rng: Generator) -> Pixels:
-    """White cloth is hard to tell from skin, so few of `fabrics` are white, and some are dyed to make up for it."""
-    cloth = fabrics[rng.integers(len(fabrics))] if fabrics else _plain(rng.choice(_SURGICAL_COLOURS))
+def random_fabric(cutouts: list[Pixels], rng: Generator) -> Pixels:
+    """Of SIZE. If the photos have no large masks, it is plain."""
+    cloth = cutouts[rng.integers(len(cutouts))] if cutouts else _plain(rng.choice(_SURGICAL_COLOURS))
     treatment = choose(_TREATMENTS, rng)
     if treatment == "surgical":
         cloth = _dyed(cloth, _plain(rng.choice(_SURGICAL_COLOURS) + rng.normal(0, 7, 3)))
@@ -67,10 +39,6 @@ def random_fabric(fabrics: list[Pixels], rng: Generator) -> Pixels:
         cloth = _dyed(cloth, _plain(rng.uniform(70, 220) + rng.normal(0, 40, 3)))
     elif treatment == "printed":
         cloth = _dyed(cloth, cv2.resize(random_print(rng), SIZE, interpolation=cv2.INTER_AREA))
-    if happens(_PLEAT_CHANCE, rng):
-        sawtooth = np.linspace(0, rng.uniform(*_PLEATS), SIZE.height) % 1
-        shade = 1 - rng.uniform(*_PLEAT_DEPTH) * (1 - sawtooth) ** 3
-        cloth = (cloth * shade[:, None, None]).astype(np.uint8)
     return cloth
 
 
@@ -97,27 +65,6 @@ def _mottled(rng: Generator) -> Pixels:
     field = cv2.resize(rng.normal(0, 1, (cells, cells)), SIZE, interpolation=cv2.INTER_CUBIC)
     borders = np.array([-1, 1]) * rng.uniform(0.2, 1.3, 2)
     return colours[np.digitize(field, borders)]
-
-
-def _is_large_and_frontal(face: Face) -> bool:
-    width, height = face.box[2:] - face.box[:2]
-    narrowest, widest = _FRONTAL
-    return bool(height >= _SMALLEST_FACE and narrowest < width / height < widest)
-
-
-def _part(face: Face, area: tuple[float, float, float, float]) -> Pixels:
-    corners = face.box[:2] + np.reshape(area, (2, 2)) * (face.box[2:] - face.box[:2])
-    left, top, right, bottom = corners.astype(int).ravel()
-    return face.photo.image[top:bottom, left:right]
-
-
-def _is_all_cloth(cloth: Pixels, skin: Pixels) -> bool:
-    skin_chroma = np.median(cv2.cvtColor(skin, cv2.COLOR_BGR2YCrCb)[..., 1:], axis=(0, 1))
-    chroma = cv2.cvtColor(cloth, cv2.COLOR_BGR2YCrCb)[..., 1:]
-    skin_share = np.mean(np.linalg.norm(chroma - skin_chroma, axis=2) < _SKIN_DISTANCE)
-    edge = SIZE.width // 6
-    uneven = np.abs(cloth[:, :edge].mean(axis=(0, 1)) - cloth[:, -edge:].mean(axis=(0, 1))).max()
-    return bool(skin_share < _MOST_SKIN and uneven < _MOST_UNEVEN)
 
 
 def _plain(colour: np.ndarray) -> Pixels:

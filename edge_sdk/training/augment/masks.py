@@ -10,7 +10,6 @@ import numpy as np
 from numpy.random import Generator
 
 from edge_kernels.arrays import Floats, Pixels
-from edge_sdk.training.augment import fabric
 from edge_sdk.training.augment.chance import Range, happens
 from edge_sdk.training.augment.face_mesh import CENTRAL, MIDDLE, FaceMesh, Height
 from edge_sdk.training.augment.overlay import FaceFrame, Overlay
@@ -35,28 +34,26 @@ ON_THE_CHIN = Fit((Height.MOUTH + 0.3, Height.JAW - 0.2), (Height.JAW + 0.4, Hei
 OVER_THE_NOSE_ONLY = Fit(_OVER_THE_NOSE, (Height.UNDER_NOSE + 0.3, Height.MOUTH - 0.1), "incorrect_mask")
 OVER_THE_EYES = Fit((Height.FOREHEAD, Height.FOREHEAD + 0.15), (Height.NOSE_TIP, Height.JAW), "incorrect_mask")
 
-_CUP_CHANCE = 0.28  # a respirator, which is narrower and rounder than a surgical mask
+_CUP_CHANCE = 0.2  # a respirator, which is narrower and rounder than a surgical mask
 _FLAT_WIDTH = (0.88, 1.03)  # of the face's
 _CUP_WIDTH = (0.7, 0.88)
 _FLAT_ROUNDING = (0.01, 0.035)  # lengths are in face heights
 _CUP_ROUNDING = (0.04, 0.08)
 _BULGE = (0, 0.1)  # how far the cloth stands before the face, which shows in profile
+_SQUARENESS = (0, 0.7)  # how far the cloth keeps its width where the jaw narrows
+_CHEEK_RISE = (-0.04, 0.08)  # of the top edge beside the nose, so that the edge's shape does not tell the label
+_ON_THE_CHEEKS = np.array([0.7, 1, 0.5, 0, 0.5, 1, 0.7])  # the share of that rise, for each point of the line
 _WOBBLE = 0.007  # of each point, so that no edge is quite regular
 _EDGE_SMOOTHING = 0.035
 
-_FABRIC_ZOOM = (1, 1.6)
-_SIDE_SHADE = (0.03, 0.35)
-_BOTTOM_SHADE = (0, 0.3)
-_HEM_CHANCE = 0.5
-_HEM_WIDTH = (0.04, 0.1)  # of the mask's height
-_HEM_SHADE = (0.85, 1.25)
-_SEAM_CHANCE = 0.25
-_VALVE_CHANCE = 0.3  # of a respirator
-_VALVE_WIDTH = (0.13, 0.22)
-_STRAP_CHANCE = 0.85
-_STRAP_WIDTH = (0.01, 0.024)
+_SIDE_SHADE = (0, 0.15)
+_STRAP_CHANCE = 0.75
+_STRAP_WIDTH = (0.005, 0.016)
+_STRAP_OPACITY = (0.4, 1)
 
 _LIGHT_BLUR = 0.15
+_FACE_LIGHT_POWER = (0, 0.5)  # the cloth has its own light and shade, so it takes only some of the face's
+_EXPOSURE_POWER = (0.1, 0.6)
 _USUAL_SKIN_LEVEL = 135  # grey levels; the mask of a darker face is darkened, though less, since skin varies too
 
 
@@ -84,9 +81,8 @@ def fit_mask(image: Pixels, frame: FaceFrame, mesh: FaceMesh, fit: Fit, cloth: P
     light = _light(overlay, image, opacity, rng)
     if happens(_STRAP_CHANCE, rng):
         _add_straps(overlay, lines, mesh, cloth, light, rng)
-    overlay.paint(opacity, _spread(cloth, across, down, rng), light * _shading(across, down, rng))
-    if cup and happens(_VALVE_CHANCE, rng):
-        _add_valve(overlay, lines, opacity * light.clip(max=1), rng)
+    side_shade = 1 - rng.uniform(*_SIDE_SHADE) * (2 * across - 1) ** 2
+    overlay.paint(opacity, _spread(cloth, across, down), light * side_shade)
     overlay.lay_on(image, rng)
 
 
@@ -95,6 +91,9 @@ def _stretch_over(mesh: FaceMesh, top: float, bottom: float, width: float, rng: 
     lines = mesh.between(top, bottom)
     centres = lines[:, [MIDDLE]]
     lines = centres + (lines - centres) * (width, 1)
+    lines[..., 0] += (lines[0, :, 0] - lines[..., 0]) * rng.uniform(*_SQUARENESS)
+    if top > Height.NOSE_TIP:
+        lines[0, :, 1] -= _ON_THE_CHEEKS * rng.uniform(*_CHEEK_RISE)
     facing = np.clip(mesh.nose_tip[0] - mesh.ears[..., 0].mean(), -0.5, 0.5)  # 0 from the front
     lines[1:-1, CENTRAL, 0] += 2 * facing * rng.uniform(*_BULGE)
     return (lines + rng.normal(0, _WOBBLE, lines.shape)).astype(np.float32)
@@ -124,22 +123,10 @@ def _hull(points: np.ndarray) -> np.ndarray:
     return cv2.convexHull(points.reshape(-1, 2))[:, 0]
 
 
-def _spread(cloth: Pixels, across: Floats, down: Floats, rng: Generator) -> np.ndarray:
-    zoom_x, zoom_y = rng.uniform(*_FABRIC_ZOOM, 2).tolist()
-    xs = np.tile(((across - 0.5) * zoom_x + 0.5) * fabric.SIZE.width, (len(down), 1))
-    ys = ((down - 0.5) * zoom_y + 0.5) * fabric.SIZE.height
-    return cv2.remap(cloth, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-
-
-def _shading(across: Floats, down: Floats, rng: Generator) -> np.ndarray:
-    """Darker toward the sides and under the chin, perhaps with a hem along the top and a seam down the middle."""
-    from_middle = np.abs(2 * across - 1)
-    shade = (1 - rng.uniform(*_SIDE_SHADE) * from_middle**2) * (1 - rng.uniform(*_BOTTOM_SHADE) * down**2)
-    if happens(_HEM_CHANCE, rng):
-        shade[down < rng.uniform(*_HEM_WIDTH)] *= rng.uniform(*_HEM_SHADE)
-    if happens(_SEAM_CHANCE, rng):
-        shade[:, across < 0.5] *= rng.uniform(*_HEM_SHADE)
-    return shade
+def _spread(cloth: Pixels, across: Floats, down: Floats) -> np.ndarray:
+    height, width = cloth.shape[:2]
+    xs = np.tile(across * (width - 1), (len(down), 1))
+    return cv2.remap(cloth, xs, down * (height - 1), cv2.INTER_LINEAR)
 
 
 def _light(overlay: Overlay, image: Pixels, opacity: Floats, rng: Generator) -> np.ndarray:
@@ -150,8 +137,8 @@ def _light(overlay: Overlay, image: Pixels, opacity: Floats, rng: Generator) -> 
     weight = cv2.blur(cv2.blur(opacity, (reach, reach)), (reach, reach))
     level = float(local.sum() / (weight.sum() + 1)) + 1
     relative = ((local + 0.01 * level) / (weight + 0.01) / level).clip(0.4, 1.6)
-    exposure = min(level / _USUAL_SKIN_LEVEL, 1.1) ** rng.uniform(0.1, 0.7)
-    return relative ** rng.uniform(0.3, 0.9) * exposure
+    exposure = min(level / _USUAL_SKIN_LEVEL, 1.2) ** rng.uniform(*_EXPOSURE_POWER)
+    return relative ** rng.uniform(*_FACE_LIGHT_POWER) * exposure
 
 
 def _add_straps(
@@ -167,10 +154,4 @@ def _add_straps(
             reach = (outward * rng.uniform(0, 0.06), 0)
             straps += overlay.line(np.array([lines[0, side], upper_end + reach]), width)
             straps += overlay.line(np.array([lines[-1, side], lower_end + reach]), width)
-    overlay.paint(straps.clip(max=1), colour, light)
-
-
-def _add_valve(overlay: Overlay, lines: np.ndarray, lit_cloth: np.ndarray, rng: Generator) -> None:
-    centre = lines[:, rng.integers(CENTRAL.start, CENTRAL.stop)].mean(axis=0)
-    disc = overlay.line(np.array([centre, centre]), rng.uniform(*_VALVE_WIDTH))
-    overlay.paint((disc * lit_cloth).astype(np.float32), rng.uniform(20, 240) + rng.normal(0, 20, 3))
+    overlay.paint(straps.clip(max=1) * rng.uniform(*_STRAP_OPACITY), colour, light)

@@ -27,6 +27,8 @@ _SIDE_FACE = (0.3, 1.0)
 _MOST_ENLARGED = 10.0  # beyond this a face is only blur
 _PREFERRED_ENLARGEMENT = 3.5  # a face that would need more is passed over, if a larger one is drawn
 _VISIBLE_FACE = 0.9  # a close-up's face may move until about this much of its size is inside the tile
+_EYES_CUT_OFF_CHANCE = 0.05  # as when someone tall stands close
+_CUT_OFF_SHARE = (0.15, 0.65)  # of the face's height
 _DEPLOYED_ZOOM = (0.5, 1.6)  # beside the scale at which a detector would see the whole photo
 _BACKGROUND_ZOOM = (0.6, 4.0)
 _WINDOW_REACH = 0.45  # of a tile's size, from its middle
@@ -92,6 +94,9 @@ class TileMaker:
         scale = min(extent / face.extent, _MOST_ENLARGED)
         slack = np.maximum(np.array(size) - _VISIBLE_FACE * scale * face.extent, 0) / 2
         focus = _near(face.centre, slack, face.photo, scale, size, rng)
+        if happens(_EYES_CUT_OFF_CHANCE, rng):
+            top, bottom = face.box[1::2]
+            focus[1] = top + rng.uniform(*_CUT_OFF_SHARE) * (bottom - top) + size.height / 2 / scale
         backdrop = None
         fills_the_tile = (scale * np.array(face.photo.size) > size).all()
         if not fills_the_tile and happens(_BACKDROP_CHANCE, rng) and (room := self._sampler.empty_photo(rng)):

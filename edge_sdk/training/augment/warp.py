@@ -20,6 +20,7 @@ _ALIASING_SCALE = 0.4  # a window that is reduced further is drawn at twice the 
 
 _KEPT_IF_VISIBLE = 0.15  # of a box's area
 _COUNTED_IF_VISIBLE = 0.6  # between the two, a box is ignored
+_NO_FACE_IF_ABOVE = 0.48  # of its height, over the window's top: a mask that shows with no nose or eyes must not pass
 _SMALLEST_FACE = 5.0  # pixels
 
 
@@ -62,8 +63,7 @@ def random_transform(focus: np.ndarray, scale: float, angle: float, size: Size, 
 
 def warp(photo: Photo, transform: Transform, size: Size, backdrop: Pixels | None = None) -> Photo:
     """Where the window reaches past the photo, it shows `backdrop`, or else grey."""
-    boxes, visible = _warp_boxes(photo.boxes, transform, size)
-    kept = np.flatnonzero(visible > _KEPT_IF_VISIBLE)
+    boxes, kept = _warp_boxes(photo.boxes, transform, size)
     landmarks = {
         new_index: transform.apply(photo.landmarks[index])
         for new_index, index in enumerate(kept.tolist())
@@ -85,7 +85,7 @@ def _warp_image(image: Pixels, transform: Transform, backdrop: Pixels) -> Pixels
 
 
 def _warp_boxes(boxes: Boxes, transform: Transform, size: Size) -> tuple[Boxes, np.ndarray]:
-    """Also gives the share of each box that is inside the window."""
+    """Also gives the indices of those that the window keeps."""
     centres = transform.apply(boxes.centres)
     # A face is about oval, so rotating it grows its box less than it would a rectangle's.
     halves = np.sqrt(np.square(boxes.sizes / 2) @ np.square(transform.linear).T)
@@ -93,4 +93,6 @@ def _warp_boxes(boxes: Boxes, transform: Transform, size: Size) -> tuple[Boxes, 
     sizes = xyxy[:, 2:] - xyxy[:, :2]
     visible = sizes.prod(axis=1) / (2 * halves).prod(axis=1)
     too_little = (visible < _COUNTED_IF_VISIBLE) | (sizes.max(axis=1) < _SMALLEST_FACE)
-    return Boxes(xyxy, np.where(too_little, IGNORED, boxes.class_ids)), visible
+    share_above = (halves - centres)[:, 1] / (2 * halves[:, 1])
+    kept = (visible > _KEPT_IF_VISIBLE) & (share_above < _NO_FACE_IF_ABOVE)
+    return Boxes(xyxy, np.where(too_little, IGNORED, boxes.class_ids)), np.flatnonzero(kept)
