@@ -24,6 +24,7 @@ from edge_sdk.learnt import LearntImages
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.runtime.machine import describe_hardware
 from edge_sdk.training import loop, setup
+from edge_sdk.training.settings import RECIPES
 from edge_sdk.training.state import TrainState
 
 _DIGEST_LENGTH = 16
@@ -44,6 +45,8 @@ class Trials:
     def __init__(
         self, budget: Budget, data: Sequence[Path], scored_on: Sequence[Path], device: torch.device, folder: Path
     ) -> None:
+        if len({path.resolve().name for path in scored_on}) < len(scored_on):
+            raise EdgeSdkError("the tables know each --score-on set by its folder's name, and two have the same")
         self._budget = budget
         self._device = device
         self._folder = folder
@@ -53,7 +56,8 @@ class Trials:
         self._learnt = LearntImages.of_files(sample.path for sample in self._training)
         self._validation = self._learnt.leave_out(self._validation).samples
         self._sets: Mapping[str, Sequence[Sample]] = {
-            path.name: Dataset.load_for_evaluation([path], None, self._learnt).for_evaluation() for path in scored_on
+            path.resolve().name: Dataset.load_for_evaluation([path], None, self._learnt).for_evaluation()
+            for path in scored_on
         } or {"validation": self._validation}
 
     @cached_property
@@ -95,12 +99,13 @@ class Trials:
             changes["crop"] = budget.crop
         if gis:
             changes["gis"] = ",".join(CORRUPTIONS)
+        recipe = LADDER_OF[name].recipe if budget.paper_recipes else "edge"
         if path.exists():
             state = TrainState.load(path, self._device)
+            changes["optimiser"] = RECIPES[recipe].optimiser
             if replace(state.settings, **changes) != state.settings or state.spec.width != budget.width:
                 raise EdgeSdkError(f"{path.parent} holds a run with another budget: choose another -o")
             return state
-        recipe = LADDER_OF[name].recipe if budget.paper_recipes else None
         # No network starts from ImageNet weights, since only one family has any.
         start = setup.Start(arch, budget.width, scratch=True, recipe=recipe)
         state = setup.new_state(start, self._classes, self._training, self._device, **changes)

@@ -57,3 +57,7 @@ def test_a_trial_goes_on_from_its_records_alone_and_refuses_another_budget(datas
         assert stored_map.item() == pytest.approx(each.figures["map50"])
     with pytest.raises(EdgeSdkError, match="another budget"):
         trial("third", "--epochs", 2)
+    with pytest.raises(EdgeSdkError, match="holds a run with another budget"):
+        trial("first", "--only", "yolov5s", "--paper-recipes", "--records", tmp_path / "no records")
+    with pytest.raises(EdgeSdkError, match="two have the same"):
+        trial("first", "--score-on", tmp_path / dataset.name)
