@@ -122,7 +122,7 @@ class TileMaker:
         undressed = None if photo.teacher_features is None else window.image.copy()
         if self._dresser:
             self._dresser.dress(window, scale, abs(angle) < _UPRIGHT_ANGLE, rng)
-        painted = None if undressed is None else (window.image != undressed).any(axis=2)
+        painted = None if undressed is None else _differs(window.image, undressed)
 
         image = window.image
         if scale > _DETAIL_ABOVE_SCALE and happens(_DETAIL_CHANCE, rng):
@@ -132,6 +132,11 @@ class TileMaker:
         image = relight(perhaps_blur(image, smallest_face, rng), window.boxes, rng)
         _ignore_unseen_faces(image, window.boxes)
         return Tile(image, window.boxes, photo, transform, painted)
+
+
+def _differs(image: Pixels, other: Pixels) -> np.ndarray:
+    """For each pixel. NumPy's `any` is many times slower along so short an axis."""
+    return cv2.transform(cv2.absdiff(image, other), np.ones((1, 3))) > 0
 
 
 def _blanked(tile: Tile, rng: Generator) -> Tile:
