@@ -1,6 +1,6 @@
 """Writes an untrained three-class YOLO11n to build/: `python -m benchmarks.gpu.peer`.
 
-Ultralytics runs in the peers' own environment. The GPU check then needs only the two files.
+Ultralytics runs in the peers' own environment. The GPU check then needs only the files that this writes.
 """
 
 import argparse
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from edge_kernels.driver import Gpu
 
 ROOT = Path(__file__).parents[2]
-TRACED = ROOT / "build" / "yolo11n.torchscript"
+TRACED = ROOT / "build" / "yolo11n.py"
 GRAPH = TRACED.with_suffix(".onnx")
 MISSING = "`python -m benchmarks.gpu.peer` writes the peer"
 

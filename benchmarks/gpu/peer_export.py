@@ -1,7 +1,11 @@
 """The half of `benchmarks.gpu.peer` that runs in the peers' environment."""
 
+from operator import attrgetter
+
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from benchmarks.gpu import peer
 from edge_sdk.spec import INPUT_NAME
@@ -29,9 +33,12 @@ def prepared(network: nn.Module) -> nn.Module:
 
 
 def write_traced(module: nn.Module) -> None:
-    """TorchScript, since the GPU's machine may have another version of PyTorch."""
+    """As Python source that calls PyTorch's operators, and its tensors: the GPU's machine may have another version."""
+    traced = make_fx(module, pre_dispatch=True)(_FRAMES)
+    names = [node.target for node in traced.graph.nodes if node.op == "get_attr"]
     peer.TRACED.parent.mkdir(exist_ok=True)
-    torch.jit.trace(module, _FRAMES).save(peer.TRACED)
+    peer.TRACED.write_text(f"import torch\n{traced.code}")
+    save_file({name: attrgetter(name)(traced).contiguous() for name in names}, peer.TRACED.with_suffix(".safetensors"))
 
 
 def main() -> None:

@@ -1,7 +1,10 @@
 """YOLO11n as a careful user would run it: a host letterbox, the network as a CUDA graph, and torchvision's NMS."""
 
+import runpy
+
 import torch
 import torchvision
+from safetensors.torch import load_file
 from torch import Tensor
 
 from benchmarks.gpu import peer
@@ -44,8 +47,12 @@ class PeerPipeline:
         return suppressed(torchvision.ops.box_convert(boxes, "cxcywh", "xyxy"), scores, class_ids, _IOU).cpu()
 
     def _in_torch(self) -> Work:
-        network = torch.jit.load(peer.TRACED, "cuda").to(memory_format=torch.channels_last)
-        return lambda: self._predictions.copy_(network(self._canvas))
+        forward = runpy.run_path(str(peer.TRACED))["forward"]
+        network = torch.nn.Module()
+        for name, tensor in load_file(peer.TRACED.with_suffix(".safetensors")).items():
+            network.register_buffer(name, tensor.cuda())
+        network.to(memory_format=torch.channels_last)
+        return lambda: self._predictions.copy_(forward(network, self._canvas))
 
     def _in_tensorrt(self, gpu: Gpu) -> Work:
         trt = load_tensorrt()

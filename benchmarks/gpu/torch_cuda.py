@@ -9,7 +9,7 @@ from benchmarks.gpu.rehearsal import is_rehearsal
 from benchmarks.gpu.timing import Skip, Work, time_alternately
 from edge_kernels.driver import Gpu
 
-_RUNS_BEFORE_CAPTURE = 3  # cuDNN and TorchScript choose their kernels in the first runs
+_RUNS_BEFORE_CAPTURE = 3  # cuDNN chooses its kernels in the first runs
 
 
 def require_cuda() -> None:

@@ -22,7 +22,7 @@ class TinyPeer(torch.nn.Module):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    peer.TRACED = Path(folder, "peer.torchscript")
+    peer.TRACED = Path(folder, "peer.py")
     peer_export.write_traced(peer_export.prepared(TinyPeer()))
     nms.CANDIDATE_COUNTS = (10,)
     simulated_torch.install()

@@ -29,7 +29,6 @@ WAITING_TAGS = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 driver = ctypes.CDLL("libcuda.so.1")
 streams = [0]  # the last is the current one; 0 is the default stream, whose work is done at once
 captures = []  # the graph that is being captured, if any
-load_on_host = torch.jit.load
 run_thread = threading.Thread.run
 
 
@@ -181,19 +180,6 @@ def capturing(graph, stream, capture_error_mode="global"):
         graph.executable = call(cu.cuGraphInstantiate, call(cu.cuStreamEndCapture, handle), 0)
 
 
-def load_script(path, device):
-    """Loading moves the weights, and the tensors that tracing made constants."""
-    assert device == "cuda"
-    module = load_on_host(path)
-    graph = module.inlined_graph
-    constants = graph.findAllNodes("prim::Constant")
-    assert not any(node.output().type().kind() == "DeviceObjType" for node in constants), "the trace names a device"
-    values = [node.output().toIValue() for node in constants]
-    for tensor in tensors_in([values, module.state_dict()]):
-        mark(tensor)
-    return module
-
-
 def run_thread_with_modes(thread):
     with Devices(), Operators():
         run_thread(thread)
@@ -210,6 +196,5 @@ def install():
     torch.cuda.current_stream = lambda: Stream(streams[-1])
     torch.cuda.CUDAGraph = Graph
     torch.cuda.graph = capturing
-    torch.jit.load = load_script
     Devices().__enter__()
     Operators().__enter__()
