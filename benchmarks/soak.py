@@ -9,7 +9,6 @@ import io
 import json
 import os
 import random
-import re
 import resource
 import shutil
 import signal
@@ -25,6 +24,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.memory import resident_mb
 from edge_sdk.kiosk.event_csv import events_csv
 from edge_sdk.shipped import SHIPPED_BUNDLE
 from tests.servers import Broker, HttpCamera, KioskProcess, children_of, until
@@ -75,12 +75,6 @@ def faults(cameras: list[HttpCamera], broker: Broker, kiosk: KioskProcess, model
         "new frame size": setting(fourth, "size", (480, 640)),
         "decoder killed": Fault(kill_a_decoder, lambda: None),
     }
-
-
-def resident_mb(pid: int) -> float:
-    """Without the pages of libraries, which the kernel drops and reads back as it likes, and so could hide a leak."""
-    (kilobytes,) = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kilobytes) * 1024 / 1e6
 
 
 def faults_of(kiosk: KioskProcess) -> dict[str, str]:
