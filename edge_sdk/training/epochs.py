@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import monotonic
 
 import numpy as np
@@ -14,7 +14,7 @@ from edge_sdk.errors import EdgeSdkError
 from edge_sdk.networks.blocks import ConvBlock
 from edge_sdk.training import loader
 from edge_sdk.training.augment import gis
-from edge_sdk.training.augment.scenes import Scene, Scenes
+from edge_sdk.training.augment.scenes import Scene, Scenes, SceneSource
 from edge_sdk.training.distributed import World
 from edge_sdk.training.losses.detection import DetectionLoss
 from edge_sdk.training.photos import PhotoSampler
@@ -25,11 +25,18 @@ log = logging.getLogger(__name__)
 
 _PROBE_BATCH = 8
 
+MakeScenes = Callable[[PhotoSampler, TrainState, Mapping[str, float]], SceneSource]  # the last are GIS's attacks
+
+
+def new_scenes(sampler: PhotoSampler, state: TrainState, attacks: Mapping[str, float]) -> SceneSource:
+    return Scenes(sampler, state.spec, state.settings.crop, state.settings.seed, attacks)
+
 
 class Epochs:
     """An epoch is as many scenes as there are photos."""
 
-    def __init__(self, state: TrainState, sampler: PhotoSampler, world: World) -> None:
+    def __init__(self, state: TrainState, sampler: PhotoSampler, world: World, make_scenes: MakeScenes) -> None:
+        self._make_scenes = make_scenes
         self._state = state
         self._sampler = sampler
         self._world = world
@@ -85,7 +92,7 @@ class Epochs:
             if state.settings.learns == "all":  # a restrained run is frozen from its start
                 self._freeze(stage.frozen)
             self._learner = self._world.data_parallel(state.learner)
-            scenes = Scenes(self._sampler, state.spec, state.settings.crop, state.settings.seed, position.attacks)
+            scenes = self._make_scenes(self._sampler, state, position.attacks)
             workers = loader.workers_for(self._world)
             self._batches = loader.batches(scenes, position.scenes, stage.batch, self._world, workers)
         return stage
@@ -102,7 +109,7 @@ class Epochs:
         state = self._state
         settings = state.settings
         first = state.position.scenes
-        scenes = Scenes(self._sampler, state.spec, settings.crop, settings.seed)
+        scenes = self._make_scenes(self._sampler, state, {})
         probes = [scenes[first + number] for number in range(gis.PROBES)]
 
         def total_loss(images: Sequence[Pixels]) -> float:

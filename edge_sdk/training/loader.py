@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from edge_sdk.cores import usable_cores
-from edge_sdk.training.augment.scenes import Scene, Scenes
+from edge_sdk.training.augment.scenes import Scene, SceneSource
 from edge_sdk.training.distributed import World
 from edge_sdk.training.losses.targets import Targets
 
@@ -37,7 +37,7 @@ def workers_for(world: World) -> int:
     return max(1, min(_MOST_WORKERS, spare_cores))
 
 
-def batches(scenes: Scenes, first: int, batch: int, world: World, workers: int) -> Iterator[Batch]:
+def batches(scenes: SceneSource, first: int, batch: int, world: World, workers: int) -> Iterator[Batch]:
     """This process's share of every `batch` scenes from number `first` on, on its device."""
     loader: DataLoader[Scene] = DataLoader(
         scenes,  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ from edge_sdk.evaluation.plots import history_plot
 from edge_sdk.files import write_file
 from edge_sdk.progress import progress_bar, track
 from edge_sdk.training.distributed import World
-from edge_sdk.training.epochs import Epochs
+from edge_sdk.training.epochs import Epochs, MakeScenes, new_scenes
 from edge_sdk.training.losses.detection import PARTS
 from edge_sdk.training.photos import PhotoSampler, fingerprint, read_photos
 from edge_sdk.training.restraint import scarce_classes
@@ -40,6 +40,7 @@ def train(
     world: World | None = None,
     keep_last: bool = False,
     kept_cache: Path | None = None,
+    make_scenes: MakeScenes = new_scenes,
 ) -> Path:
     """Run to the end of the schedule, from wherever `state` stands. Returns the best checkpoint.
 
@@ -54,7 +55,7 @@ def train(
             log.info("Training %s, on %s, into %s", what, state.device, run)
         sampler = _read_sampler(state, training, kept_cache or run / CACHE)
         selection = Selection(state, validation, run / BEST, keep_last) if world.is_main else None
-        _run_epochs(state, Epochs(state, sampler, world), selection, run, trained_on=len(training))
+        _run_epochs(state, Epochs(state, sampler, world, make_scenes), selection, run, trained_on=len(training))
     elif keep_last and world.is_main:
         Selection(state, validation, run / BEST, keep_last).validate(trained_on=len(training))
         _save(state, run)

@@ -1,7 +1,9 @@
 """The training photos, and random draws from the faces in them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from numpy.random import Generator
 
 from edge_kernels.arrays import Floats, Pixels
 from edge_kernels.geometry import Size
+from edge_sdk.cores import usable_cores
 from edge_sdk.data.sample import Sample
 from edge_sdk.progress import track
 from edge_sdk.training.array_file import mapped_arrays
@@ -18,6 +21,8 @@ from edge_sdk.training.boxes import IGNORED, Boxes
 from edge_sdk.training.landmarks import read_landmarks, turn_of
 
 _LONGEST_SIDE = 1024  # larger photos are reduced as they are read
+_MOST_THREADS = 8  # each holds a photo at its full size
+_DECODED_TOGETHER = 64
 
 # How often a face is drawn. A rare class is drawn more than its share, but not so often as to be learnt by heart.
 _CLASS_BALANCE = 0.85  # 0 keeps the classes' shares, and 1 makes them equal
@@ -59,14 +64,16 @@ class Face(NamedTuple):
 def read_photos(samples: Sequence[Sample], classes: Sequence[str], cache_folder: Path) -> list[Photo]:
     """Decodes each image once, into a file that the system keeps in memory as far as there is room."""
 
+    def decode_one(sample: Sample) -> list[np.ndarray]:
+        image, truth = sample.load(classes)
+        scale = min(1, _LONGEST_SIDE / max(image.shape))
+        size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+        return [cv2.resize(image, size, interpolation=cv2.INTER_AREA), truth.xyxy, np.array([scale], np.float32)]
+
     def decode() -> Iterator[np.ndarray]:
-        for sample in track(samples, "Reading training images"):
-            image, truth = sample.load(classes)
-            scale = min(1, _LONGEST_SIDE / max(image.shape))
-            size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
-            yield cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-            yield truth.xyxy
-            yield np.array([scale], np.float32)
+        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+            for start in track(range(0, len(samples), _DECODED_TOGETHER), "Reading training images"):
+                yield from chain.from_iterable(pool.map(decode_one, samples[start : start + _DECODED_TOGETHER]))
 
     arrays = mapped_arrays(cache_folder, fingerprint(samples), decode)
     decoded = zip(arrays[0::3], arrays[1::3], arrays[2::3], strict=True)

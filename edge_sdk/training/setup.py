@@ -61,7 +61,7 @@ def new_state(
     width = start.width or 1
     network = build_network(arch, len(classes), width)
     spec = ModelSpec(arch, classes, network.head, network.sizes, width=width)
-    settings = _settings(start, RECIPES["edge"], spec, changes)
+    settings = _settings(start, RECIPES["edge"], spec, device, changes)
     if network.pretrained and not start.scratch:
         pretrained.copy_weights(pretrained.download(network.pretrained), network.backbone)
     else:  # there is nothing in the backbone to protect
@@ -100,7 +100,9 @@ def _from_parent(
         spec = replace(spec, arch=str(start.arch))
         network = _pruned(network, spec, samples, changes.get("seed", Settings.seed), device)
         spec = replace(spec, sizes=network.sizes)
-    state = TrainState(spec, network, _settings(start, usual, spec, changes), device, parent if is_comparable else None)
+    state = TrainState(
+        spec, network, _settings(start, usual, spec, device, changes), device, parent if is_comparable else None
+    )
     state.learnt = parent.learnt
     return state
 
@@ -139,12 +141,16 @@ def _pruned(full: Network, spec: ModelSpec, samples: Sequence[Sample], seed: int
     return pruned
 
 
-def _settings(start: Start, usual: Settings, spec: ModelSpec, changes: dict[str, Any]) -> Settings:
+def _settings(
+    start: Start, usual: Settings, spec: ModelSpec, device: torch.device, changes: dict[str, Any]
+) -> Settings:
     """The recipe that `start` names, or else the `usual` one, with the user's changes."""
     settings = RECIPES[start.recipe] if start.recipe else usual
     if start.recipe in (None, "edge"):  # a paper's recipe keeps its crop
         largest_face = max(min(size) for size in spec.sizes)
         settings = replace(settings, crop=min(settings.crop, largest_face))
+    if device.type != "cpu":  # a GPU trains the first convolution at little cost
+        settings = replace(settings, fixed_stem=False)
     return replace(settings, **changes)
 
 

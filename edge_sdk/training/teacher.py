@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import normalize
 
 from edge_kernels.geometry import Size
@@ -31,6 +32,8 @@ _PCA_PHOTOS = 128
 _COMPONENTS = 96  # principal components of a token that are kept
 _WHITENING = 0.25  # the power of a component's variance that it is divided by; 0.5 would whiten fully
 _LEAST_VARIANCE = 1e-6
+# Nothing of cuDNN's is used, since it would prepare anew for each photo's shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _HIDDEN_CHANNELS = 192  # between the backbone and its guess
 
 
@@ -54,13 +57,14 @@ def _look_at(photos: Sequence[Photo], device: torch.device) -> Iterator[np.ndarr
     """For each photo, (rows, columns, _COMPONENTS) in FP16: each token's main components, at unit length."""
     precision = mixed_precision(device)
     model = pretrained.download(TEACHER, dynamic_img_size=True).eval().to(device, precision)
-    mean, deviation = pretrained.pixel_statistics(model)
+    mean, deviation = (each.to(device) for each in pretrained.pixel_statistics(model))
 
     def tokens(photo: Photo) -> Tensor:
         columns, rows = _token_grid(photo)
         resized = cv2.resize(photo.image, (_PATCH * columns, _PATCH * rows), interpolation=cv2.INTER_CUBIC)
-        rgb = torch.from_numpy(resized).permute(2, 0, 1).flip(0)
-        outputs = model.forward_features(((rgb - mean) / deviation).to(device, precision))  # type: ignore[operator]
+        rgb = torch.from_numpy(resized).to(device).permute(2, 0, 1).flip(0)
+        with torch.backends.cudnn.flags(enabled=False), sdpa_kernel(_ATTENTION_KERNELS):
+            outputs = model.forward_features(((rgb - mean) / deviation).to(precision))  # type: ignore[operator]
         return outputs[0, 1:].float().unflatten(0, (rows, columns))  # less the class token
 
     spread = np.linspace(0, len(photos) - 1, _PCA_PHOTOS).astype(int)

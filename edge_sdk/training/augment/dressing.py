@@ -1,10 +1,7 @@
 """Decides what each face in a window is given to wear, and changes its label to match."""
 
-from functools import cached_property
-
 from numpy.random import Generator
 
-from edge_kernels.arrays import Pixels
 from edge_sdk.data.class_names import MASK_LABELS
 from edge_sdk.training.augment import masks, occluders
 from edge_sdk.training.augment.chance import choose, happens
@@ -46,13 +43,10 @@ class Dresser:
     """For a model whose first classes are MASK_LABELS."""
 
     def __init__(self, sampler: PhotoSampler) -> None:
-        self._sampler = sampler
-
-    @cached_property
-    def _cutouts(self) -> list[Pixels]:
-        """They take seconds to make, and only photos with landmarks need them."""
-        faces = zip(self._sampler.faces, self._sampler.class_ids, strict=True)
-        return cut_out_masks([face for face, class_id in faces if class_id == MASK])
+        faces = zip(sampler.faces, sampler.class_ids, strict=True)
+        masked_faces = [face for face, class_id in faces if class_id == MASK]
+        can_fit_masks = any(photo.landmarks for photo in sampler.photos)
+        self._cutouts = cut_out_masks(masked_faces) if can_fit_masks else []  # it takes seconds
 
     def dress(self, window: Photo, enlarged: float, upright: bool, rng: Generator) -> None:
         """Changes the window's image and classes. `enlarged` is its scale; `upright` means barely rotated."""

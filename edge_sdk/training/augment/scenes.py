@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from typing import Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -48,6 +49,10 @@ class Scene:
     image: Pixels
     boxes: Boxes
     teacher_features: np.ndarray | None = None  # (rows, columns, channels) at TEACHER_STRIDE; zero where there are none
+
+
+class SceneSource(Protocol):
+    def __getitem__(self, number: int) -> Scene: ...
 
 
 class Scenes:
