@@ -1,6 +1,7 @@
 """Trains every rung of the papers' ladders, and one run with GIS, for equal budgets, and says which steps gain.
 
-Run it again with the same arguments to resume after an interruption.
+Run it again with the same arguments to resume after an interruption. Start it several times at once to
+share out the runs.
 """
 
 import argparse
@@ -8,11 +9,16 @@ import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from statistics import fmean
 
+from filelock import FileLock, Timeout
+
 from benchmarks.papers.ladders import LADDER_OF, LADDERS
 from benchmarks.papers.records import Record, load_records
+from benchmarks.papers.stored_scenes import CHUNK
 from benchmarks.papers.trial import Budget, Trials
 from benchmarks.papers.verdicts import Runs, mean_of, verdicts
 from benchmarks.results import print_tables, run_command
@@ -65,6 +71,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--epochs", type=int, required=True, help="for each run")
     parser.add_argument("--width", type=float, default=1)
     parser.add_argument("--crop", type=int, help="by default the recipe's")
+    parser.add_argument("--batch", type=int, help="by default the recipe's")
+    parser.add_argument("--lr", type=float, help="by default the recipe's")
+    parser.add_argument("--stored-scenes", type=int, help=f"make this many once, for all runs; a multiple of {CHUNK}")
     parser.add_argument("--teacher", action="store_true", help="as in `edge-sdk train`")
     parser.add_argument("--seeds", type=int, default=1, help="for the two ends of each ladder")
     parser.add_argument(
@@ -74,26 +83,36 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--device", default="auto")
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/papers"))
     parser.add_argument("--records", type=Path, help="the folder of finished runs' scores; by default OUTPUT/records")
-    return parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
+    if arguments.stored_scenes is not None and (arguments.stored_scenes < CHUNK or arguments.stored_scenes % CHUNK):
+        parser.error(f"--stored-scenes is a multiple of {CHUNK}")
+    return arguments
+
+
+def run_if_new(trials: Trials, name: str, seed: int, folder: Path) -> None:
+    records = load_records(folder)
+    if any(record.conditions != trials.conditions for record in records):
+        raise EdgeSdkError(f"{folder} holds runs with another budget or other data: choose another folder")
+    if not any((record.name, record.seed) == (name, seed) for record in records):
+        log.info("Training %s, seed %d", name, seed)
+        trials.run(name, seed).save(folder)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(argv)
-    budget = Budget(arguments.epochs, arguments.width, arguments.crop, arguments.teacher, arguments.paper_recipes)
+    budget = Budget(**{field.name: getattr(arguments, field.name) for field in fields(Budget)})
     folder = arguments.records or arguments.output / "records"
     trials = Trials(budget, arguments.data, arguments.score_on, prepare_device(arguments.device), arguments.output)
     for name, seed in plan(arguments.only, arguments.seeds):
-        records = load_records(folder)
-        if any(record.conditions != trials.conditions for record in records):
-            raise EdgeSdkError(f"{folder} holds runs with another budget or other data: choose another folder")
-        if not any((record.name, record.seed) == (name, seed) for record in records):
-            log.info("Training %s, seed %d", name, seed)
-            trials.run(name, seed).save(folder)
+        lock = arguments.output / "locks" / f"{name}-{seed}"
+        with suppress(Timeout), FileLock(lock, timeout=0):  # a run that another process has is left to it
+            run_if_new(trials, name, seed, folder)
 
     records = load_records(folder)
     if len(records) >= len(plan(list(LADDER_OF), arguments.seeds)):  # until then, another process may need it
         shutil.rmtree(arguments.output / loop.CACHE, ignore_errors=True)
-    print_tables(tables(by_name(records)))
+    if records:
+        print_tables(tables(by_name(records)))
 
 
 if __name__ == "__main__":

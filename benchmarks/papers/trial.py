@@ -13,6 +13,7 @@ import torch
 
 from benchmarks.papers.ladders import GIS_NETWORK, LADDER_OF
 from benchmarks.papers.records import Record
+from benchmarks.papers.stored_scenes import SceneStore
 from edge_sdk.data.corruptions import CORRUPTIONS
 from edge_sdk.data.dataset import Dataset
 from edge_sdk.data.sample import Sample
@@ -24,6 +25,8 @@ from edge_sdk.learnt import LearntImages
 from edge_sdk.networks.checkpoint import Checkpoint
 from edge_sdk.runtime.machine import describe_hardware
 from edge_sdk.training import loop, setup
+from edge_sdk.training.epochs import MakeScenes, new_scenes
+from edge_sdk.training.photos import fingerprint
 from edge_sdk.training.settings import RECIPES
 from edge_sdk.training.state import TrainState
 
@@ -37,6 +40,9 @@ class Budget:
     epochs: int
     width: float
     crop: int | None
+    batch: int | None
+    lr: float | None
+    stored_scenes: int | None
     teacher: bool
     paper_recipes: bool
 
@@ -71,7 +77,13 @@ class Trials:
         state = self._state(name, seed, folder / loop.STATE)
         # The last weights, not the best: picking by validation would flatter the noisiest run.
         last = loop.train(
-            state, self._training, self._validation, folder, keep_last=True, kept_cache=self._folder / loop.CACHE
+            state,
+            self._training,
+            self._validation,
+            folder,
+            keep_last=True,
+            kept_cache=self._folder / loop.CACHE,
+            make_scenes=self._make_scenes(),
         )
         model = Checkpoint.load(last)
         by_set = {name: evaluate(model, samples, str(self._device)) for name, samples in self._sets.items()}
@@ -91,12 +103,16 @@ class Trials:
         matches = {label: _compact(pooled.matches[label]) for label in pooled.average_precisions}
         return Record(name, seed, self.conditions, figures, matches)
 
+    def _make_scenes(self) -> MakeScenes:
+        count = self._budget.stored_scenes
+        return SceneStore(self._folder / loop.CACHE, fingerprint(self._training), count).scenes if count else new_scenes
+
     def _state(self, name: str, seed: int, path: Path) -> TrainState:
         budget = self._budget
         arch, _, gis = name.partition("+")
         changes: dict[str, Any] = {"epochs": budget.epochs, "seed": seed, "teacher": budget.teacher}
-        if budget.crop:
-            changes["crop"] = budget.crop
+        overrides = {"crop": budget.crop, "batch": budget.batch, "lr": budget.lr}
+        changes |= {key: value for key, value in overrides.items() if value}
         if gis:
             changes["gis"] = ",".join(CORRUPTIONS)
         recipe = LADDER_OF[name].recipe if budget.paper_recipes else "edge"
