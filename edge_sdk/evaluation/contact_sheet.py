@@ -158,7 +158,7 @@ def _cut_note(shown: str) -> str:
 def _gallery(items: Sequence[T], figure_of: Callable[[T], str]) -> str:
     """A random few, in their order, and the same every time."""
     figures = []
-    for index in sorted(np.random.default_rng(0).permutation(len(items))[:_PICTURES]):
+    for index in sorted(np.random.default_rng(0).permutation(len(items))[:_PICTURES].tolist()):
         with suppress(EdgeSdkError):  # it is among the faults
             figures.append(figure_of(items[index]))
     note = page.paragraph(f"{len(figures)} of the {len(items)} are pictured.") if len(figures) < len(items) else ""

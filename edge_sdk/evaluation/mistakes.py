@@ -106,7 +106,7 @@ def _explain(truth: Truth, faces: Detections, conf: float) -> Iterator[tuple[Kin
         elif outcome.true_box is None:
             ious = _ious(outcome.box, truth.xyxy) * ~truth.crowd
             if ious.max(initial=0) >= LEAST_IOU_OF_ONE_FACE:
-                yield Kind.SECOND_BOX, _with_truth(outcome, truth, ious.argmax())._replace(iou=ious.max())
+                yield Kind.SECOND_BOX, _with_truth(outcome, truth, ious.argmax())._replace(iou=float(ious.max()))
             else:
                 yield Kind.FALSE_FACE, outcome
         elif outcome.true_class != outcome.found_class:
@@ -121,7 +121,7 @@ def _with_weak_detection(missed: Outcome, weak: Detections) -> Outcome:
     ious = _ious(missed.true_box, weak.xyxy)
     if ious.max(initial=0) < LEAST_IOU_OF_ONE_FACE:
         return missed
-    return _with_detection(missed, weak, int(ious.argmax()))._replace(iou=ious.max())
+    return _with_detection(missed, weak, int(ious.argmax()))._replace(iou=float(ious.max()))
 
 
 def _with_detection(outcome: Outcome, faces: Detections, index: int) -> Outcome:

@@ -77,7 +77,7 @@ def calibrate(graph: FloatGraph, samples: Sequence[Sample]) -> Calibration:
 
 def _read_pictures(graph: FloatGraph, samples: Sequence[Sample]) -> list[Pixels]:
     """A seeded choice, letterboxed into batches of one. Those with faces come first, since they make better probes."""
-    indices = np.random.default_rng(0).permutation(len(samples))[:IMAGES]
+    indices = np.random.default_rng(0).permutation(len(samples))[:IMAGES].tolist()
     chosen = sorted((samples[index] for index in indices), key=lambda sample: not sample.boxes)
     pictures = []
     for sample in track(chosen, "Reading calibration images"):

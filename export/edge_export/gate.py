@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_sdk.evaluation.matches import Weights, resamples
+from edge_sdk.evaluation.matches import Weights, count_truths, resamples
 from edge_sdk.evaluation.scoring import Evaluation
 
 ALLOWED_DROP = 0.01
@@ -27,7 +27,7 @@ def _metrics(evaluation: Evaluation, weights: Weights) -> dict[str, np.ndarray]:
     """Each metric for each row of `weights`. It is NaN where a row holds none of the boxes that it is about."""
     map50, ap50_by_class = evaluation.weighted_ap50(weights)
     found = np.sum([matches.found(weights, evaluation.conf) for matches in evaluation.matches.values()], axis=0)
-    true_boxes = weights @ sum(matches.truths for matches in evaluation.matches.values())
+    true_boxes = weights @ count_truths(evaluation.matches.values())
     with np.errstate(invalid="ignore"):
         recall = found / true_boxes
     class_metrics = {f"AP@0.5 of {name}": values for name, values in ap50_by_class.items()}

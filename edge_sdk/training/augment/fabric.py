@@ -46,7 +46,7 @@ def random_print(rng: Generator) -> Pixels:
     """Checks or stripes in four related colours, perhaps with lettering."""
     side = 96
     colours = (rng.uniform(0, 255, (4, 1)) + rng.normal(0, 45, (4, 3))).clip(0, 255).astype(np.uint8)
-    motif = colours[rng.integers(len(colours), size=rng.integers(1, 7, 2))]
+    motif = colours[rng.integers(len(colours), size=rng.integers(1, 7, 2).tolist())]
     repeated = np.tile(motif, (*rng.integers(1, 4, 2), 1))
     interpolation = int(rng.choice([cv2.INTER_NEAREST, cv2.INTER_CUBIC]))
     printed = cv2.resize(repeated, (side, side), interpolation=interpolation)
@@ -74,5 +74,5 @@ def _plain(colour: np.ndarray) -> Pixels:
 def _dyed(cloth: Pixels, dye: np.ndarray) -> Pixels:
     """The same folds in other colours."""
     folds = cv2.cvtColor(cv2.cvtColor(cloth, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-    softened = cv2.addWeighted(folds, _FOLD_CONTRAST, folds, 0, _MID_GREY - _FOLD_CONTRAST * folds.mean())
+    softened = cv2.addWeighted(folds, _FOLD_CONTRAST, folds, 0, _MID_GREY - _FOLD_CONTRAST * float(folds.mean()))
     return np.asarray(cv2.multiply(dye, softened, scale=1 / _MID_GREY), np.uint8)

@@ -50,7 +50,7 @@ def relight(image: Pixels, boxes: Boxes, rng: Generator) -> Pixels:
     if happens(_DARKER_SKIN_CHANCE, rng):
         image = _darken_skin(image, rng)
     if happens(_SHADOW_CHANCE, rng):
-        gains = rng.uniform(*_SHADOW_GAINS, rng.integers(*_SHADOW_CELLS, 2))
+        gains = rng.uniform(*_SHADOW_GAINS, rng.integers(*_SHADOW_CELLS, 2).tolist())
         image = _times(image, gains)
     backlit = len(boxes) > 0 and happens(_BACKLIGHT_CHANCE, rng)
     if backlit:

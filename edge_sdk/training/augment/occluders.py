@@ -53,7 +53,7 @@ def add_hand(image: Pixels, frame: FaceFrame, rng: Generator) -> None:
 def add_hand_beside(image: Pixels, frame: FaceFrame, rng: Generator) -> None:
     """At the edge of the face, as when someone adjusts a mask. It does not change the label."""
     side = rng.choice([-1, 1])
-    centre = rng.uniform([0.5, 0.7], [0.7, 1.15]) * (side, 1)
+    centre = rng.uniform([0.5, 0.7], [0.7, 1.15]) * np.array([side, 1])
     _draw_hand(image, frame, centre, -side * rng.uniform(0, 0.7), rng)
 
 
@@ -127,7 +127,7 @@ def _trapezium(top_width: float, bottom_width: float, height: float, angle: floa
 
 
 def _uneven_light(overlay: Overlay, rng: Generator) -> np.ndarray:
-    shades = rng.uniform(rng.uniform(0.6, 0.95), 1.05, rng.integers(2, 5, 2)).astype(np.float32)
+    shades = rng.uniform(rng.uniform(0.6, 0.95), 1.05, rng.integers(2, 5, 2).tolist()).astype(np.float32)
     return cv2.resize(shades, overlay.size)
 
 

@@ -128,7 +128,7 @@ class TileMaker:
         if scale > _DETAIL_ABOVE_SCALE and happens(_DETAIL_CHANCE, rng):
             image = add_detail(image, scale, rng)
         faces = window.boxes[window.boxes.class_ids != IGNORED]
-        smallest_face = faces.sizes[:, 1].min(initial=min(size))
+        smallest_face = float(faces.sizes[:, 1].min(initial=min(size)))
         image = relight(perhaps_blur(image, smallest_face, rng), window.boxes, rng)
         _ignore_unseen_faces(image, window.boxes)
         return Tile(image, window.boxes, photo, transform, painted)
