@@ -48,7 +48,7 @@ def modules_of_type(network, kind):
 def test_a_few_drawings_are_learnt_and_survive_int8(arch, dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("edge_export.calibrate.PROBES", 2)
     samples = Dataset.load(dataset).splits["train"][:4]
-    overfit(arch, samples, 320, SIZE, WIDTH).save(tmp_path / "x.safetensors")
+    overfit(arch, samples, 160, SIZE, WIDTH).save(tmp_path / "x.safetensors")
     checkpoint = Checkpoint.load(tmp_path / "x.safetensors")
     assert evaluate(checkpoint, samples).map50 > 0.9
     same = Dataset(dataset, LABELS, {"train": samples, "val": samples})
