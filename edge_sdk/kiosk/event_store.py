@@ -102,6 +102,8 @@ def connect(path: Path, *, writing: bool = False) -> sqlite3.Connection:
             _migrate(database, from_version=version)
         # A commit then survives `kill -9` without waiting for the disk. Checkpoints, which do wait, are made elsewhere.
         database.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -256")
+        # Only some builds of SQLite do this by default. Without it, a salvage would bring deleted events back.
+        database.execute("PRAGMA secure_delete = ON")
     except BaseException:
         database.close()
         raise

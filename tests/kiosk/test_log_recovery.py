@@ -175,6 +175,16 @@ def overwrite(path, offset, content):
         file.write(content)
 
 
+def test_a_repair_brings_back_no_deleted_event(path):
+    events = visits(500)
+    with EventLog(path, max_events=10) as log:
+        log.append(events)
+    overwrite(path, 0, bytes(PAGE_BYTES))
+    with EventLog(path) as log:
+        assert "salvaged" in log.damage
+    assert visit_ids(path) == [event.id for event in events[-10:]]
+
+
 def test_any_zeroed_page_costs_only_its_own_events(path, tmp_path):
     events = [*visits(150), Event("door", "pass", "long", detail="x" * 9000)]
     write_log(path, events)
