@@ -250,7 +250,7 @@ class CameraStation:
         if self._view and self.clock() - self._watched_at < _WATCHED_SECONDS:
             self._view = self._view._replace(pixels=job.shot.pixels.copy())
         self._view_confirmed_at = self.clock()
-        return []
+        return self.let_time_pass()  # a pass must end on time, between judged frames too
 
     def _skip_repeat(self, shot: Shot) -> list[Event]:
         """The same picture again is no new evidence about anyone in it."""

@@ -272,3 +272,11 @@ def test_whoever_has_stood_there_since_start_up_is_no_poster_after_leaning_aside
     doors = [event.door for _, event in outcome.events if event.door]
     assert outcome.visits
     assert "idle" not in doors[doors.index("checking") :]
+
+
+@pytest.mark.parametrize("pass_seconds", [1.05, 1.15])
+def test_a_pass_ends_on_time_while_frames_are_skipped(pass_seconds):
+    setting = replace(SETTING, fps=30)
+    (outcome,) = play([setting.scene(2.2, setting.standing(MASKED[0], 0.5))], rules=Rules(pass_seconds=pass_seconds))
+    ((opened, shut),) = outcome.openings
+    assert shut - opened == pytest.approx(pass_seconds, abs=1 / setting.fps)
