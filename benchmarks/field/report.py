@@ -1,6 +1,7 @@
 """The suite's results as tables, and as a plot of accuracy against latency."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -37,11 +38,13 @@ def plot(results: dict[str, Any]) -> bytes:
     figure = Figure((8, 4.5), layout="constrained")
     axes = figure.subplots()
     measured = {name: figures["wmd2"] for name, figures in results.get("accuracy", {}).items()}
-    for name, row in results["peers"].items():
-        if "error" in row:
-            continue
-        latency = row["p50_ms"]
+    latencies = {name: row["p50_ms"] for name, row in results["peers"].items() if "error" not in row}
+    plotted = set()
+    for name, latency in sorted(latencies.items(), key=itemgetter(1)):
         model, *_ = name.split()
+        if model in plotted and name not in measured:  # only a peer's fastest format
+            continue
+        plotted.add(model)
         if name in measured:
             _point(axes, name, latency, measured[name]["map50"], fill="full")
             axes.vlines(latency, *measured[name]["map50_interval"])
