@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def cost_of(folder: Path, *arguments: object) -> str:
     peak = 0.0
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peak = max(peak, resident_mb(process.pid))
+            with suppress(ProcessLookupError):  # it may end at any moment
+                peak = max(peak, resident_mb(process.pid))
             time.sleep(POLL_SECONDS)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)

@@ -1,4 +1,4 @@
-"""Scenes that are made once for all runs. Making a scene costs a CPU far more than learning from it costs a GPU."""
+"""Scenes that are made once for all runs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -59,8 +59,6 @@ class StoredScenes:
     def __getitem__(self, number: int) -> Scene:
         lap, place = divmod(number, self._count)
         scene = self._stored(_order(self._count, self._seed, lap)[place])
-        if not self._attacks:
-            return scene
         return replace(scene, image=attack(scene.image, self._attacks, np.random.default_rng([self._seed, number])))
 
     def _stored(self, number: int) -> Scene:

@@ -100,9 +100,8 @@ def _from_parent(
         spec = replace(spec, arch=str(start.arch))
         network = _pruned(network, spec, samples, changes.get("seed", Settings.seed), device)
         spec = replace(spec, sizes=network.sizes)
-    state = TrainState(
-        spec, network, _settings(start, usual, spec, device, changes), device, parent if is_comparable else None
-    )
+    settings = _settings(start, usual, spec, device, changes)
+    state = TrainState(spec, network, settings, device, parent if is_comparable else None)
     state.learnt = parent.learnt
     return state
 
