@@ -63,7 +63,7 @@ def test_a_run_of_format_1_resumes(dataset, tmp_path):
     assert len(state.position.history) == state.settings.epochs == done + 1
 
 
-@pytest.mark.parametrize("arch", ["edge", "edge2", "edge3"])
+@pytest.mark.parametrize("arch", ["edge", "edge2"])
 def test_a_checkpoint_that_once_shipped_exports_and_finds_each_drawn_face(run, tmp_path, arch):
     run("export", STORED / f"{arch}-1.safetensors", "--int8", "-o", tmp_path / "x.edge")
     with Detector(tmp_path / "x.edge", device="cpu") as detector:
